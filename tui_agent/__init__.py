@@ -1,0 +1,1 @@
+"""A terminal coding agent that you can always take back."""

@@ -1,0 +1,1 @@
+"""The turn loop, with its queue, events, approvals and context."""

@@ -1,0 +1,1 @@
+"""Arguments, and the commands that need no screen."""

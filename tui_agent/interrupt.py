@@ -1,0 +1,49 @@
+"""Stopping blocking work from another thread."""
+
+import threading
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+
+
+class Interrupted(Exception):
+    """The user asked for the work to stop."""
+
+
+class Interrupt:
+    """Set once, from any thread. The work looks at it only where stopping is safe."""
+
+    def __init__(self) -> None:
+        self._event = threading.Event()
+        self._lock = threading.Lock()
+        self._wakers: list[Callable[[], object]] = []
+
+    @property
+    def is_set(self) -> bool:
+        return self._event.is_set()
+
+    def set(self) -> None:
+        with self._lock:
+            self._event.set()
+            for wake in self._wakers:
+                wake()
+
+    def check(self) -> None:
+        if self.is_set:
+            raise Interrupted
+
+    def sleep(self, seconds: float) -> None:
+        if self._event.wait(seconds):
+            raise Interrupted
+
+    @contextmanager
+    def waking(self, wake: Callable[[], object]) -> Iterator[None]:
+        """Call `wake`, which must not block, if this is set before the block ends."""
+        with self._lock:
+            self._wakers.append(wake)
+            if self.is_set:
+                wake()
+        try:
+            yield
+        finally:
+            with self._lock:
+                self._wakers.remove(wake)

@@ -1,0 +1,1 @@
+"""Wire protocols in, typed deltas out."""

@@ -1,0 +1,27 @@
+"""Text from models, files and commands, made unable to drive a terminal."""
+
+import re
+
+# Controls but tab and line feed, lone surrogates, and the marks that reorder or break a line.
+_UNSAFE = re.compile(
+    "[\x00-\x08\x0b-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff]",
+)
+
+
+def _picture(match: re.Match[str]) -> str:
+    code = ord(match[0])
+    return chr(0x2400 + code) if code < 0x20 else "\ufffd"
+
+
+def printable(text: str) -> str:
+    """Replace each unsafe character with one visible character, so offsets still hold."""
+    return _UNSAFE.sub(_picture, text)
+
+
+def printable_line(text: str) -> str:
+    """The same, for a path or a title that must stay on one line."""
+    return printable(text).replace("\n", "␊").replace("\t", "␉")
+
+
+def counted(number: int, noun: str) -> str:
+    return f"{number:,} {noun}{'' if number == 1 else 's'}"

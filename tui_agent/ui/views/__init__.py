@@ -1,0 +1,1 @@
+"""Line-API widgets that lay out and draw only what is visible."""
