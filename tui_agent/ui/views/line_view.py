@@ -1,0 +1,252 @@
+"""The base of every long list on the screen."""
+
+import re
+from collections.abc import Iterable, Sequence
+from typing import ClassVar
+
+from textual import events
+from textual.binding import BindingType
+
+from tui_agent.ui.views.keys import VIEW_KEYS
+from tui_agent.ui.views.painter import SPACE, Look
+from tui_agent.ui.views.rows import GAP, PLAIN, Row
+from tui_agent.ui.views.scrolling_view import ScrollingView
+from tui_agent.ui.views.search import Search, next_match
+from tui_agent.ui.views.viewport import Placed, Position
+
+
+class LineView(ScrollingView, can_focus=True):
+    """A list of items with a cursor and a search prompt, that costs one screenful at any length.
+
+    A subclass defines `item_count()` and `lay_out(item, part, width)`, which builds `Row`s from
+    `self.palette`, and calls `invalidate()` or `invalidate(item)` when its items change. It reads
+    `cursor`, which is None until `move_cursor(item)` or a key sets it. It may also define:
+
+    - `cursor_moved()`, and `action_activate()` for a double click and its own Enter binding;
+    - `search_changed(query)`, to filter its items rather than jump to a match;
+    - `part_count(item)`, to lay a tall item out in parts (otherwise `part` is always 0), with
+      `cursor_parts` and `matching_parts`.
+    """
+
+    BINDINGS: ClassVar[list[BindingType]] = list(VIEW_KEYS)
+    CURSOR_NEEDS_FOCUS: ClassVar[bool] = False
+
+    cursor_part = 0
+    marked: int | None = None  # an item with a bar beside it, such as the selected hunk
+    _cursor: int | None = None
+    _cursor_unplaced = False
+    _search: Search | None = None
+
+    def cursor_moved(self) -> None:
+        """Called after each move of the cursor."""
+
+    def action_activate(self) -> None:
+        """Act on the item at the cursor."""
+
+    def cursor_parts(self, item: int, part: int) -> range:
+        """The parts that the cursor covers together with `part`."""
+        return range(self.part_count(item))
+
+    def matching_parts(self, item: int, pattern: re.Pattern[str]) -> Iterable[int]:
+        for part in range(self.part_count(item)):
+            if any(pattern.search(row.text) for _, row in self.viewport.rows(item, part)):
+                yield part
+
+    def search_changed(self, query: str) -> None:
+        """Called as the user types, and with an empty query when the prompt closes."""
+        item, part = self._search_origin()
+        self._find((item, part - 1), 1)
+
+    @property
+    def cursor(self) -> int | None:
+        count = self.item_count()
+        return None if self._cursor is None or not count else min(self._cursor, count - 1)
+
+    def move_cursor(self, item: int | None, part: int = 0, *, scroll: bool = True) -> None:
+        self._cursor, self.cursor_part = item if item is None else max(0, item), part
+        # Before the first paint there is no height to scroll within.
+        self._cursor_unplaced = scroll and not self.viewport.height
+        if scroll and self.viewport.height:
+            self._show_cursor()
+        self.redraw()
+        self.cursor_moved()
+
+    def _covered(self) -> tuple[int, range] | None:
+        if (item := self.cursor) is None:
+            return None
+        return item, self.cursor_parts(item, min(self.cursor_part, self.part_count(item) - 1))
+
+    def _show_cursor(self) -> None:
+        if (covered := self._covered()) and covered[1]:
+            item, parts = covered
+            last_row = len(self.viewport.rows(item, parts[-1])) - 1
+            last = Position(item, parts[-1], max(0, last_row))
+            self.viewport.bring_into_view(Position(item, parts[0]), last)
+
+    def screenful(self, width: int, height: int) -> list[tuple[Row, Look | None]]:
+        lines = super().screenful(width, height)
+        if self._cursor_unplaced:
+            self._cursor_unplaced = False
+            self._show_cursor()
+            return super().screenful(width, height)
+        return lines
+
+    def looks(self, placed: Sequence[Placed]) -> list[Look | None]:
+        pattern = self._search.pattern if self._search else None
+        looks = [Look(pattern=pattern) if pattern else None] * len(placed)
+        covered = None if self.CURSOR_NEEDS_FOCUS and not self.has_focus else self._covered()
+        if covered is None:
+            return looks
+        palette = self.palette
+        item, parts = covered
+        glyph = "▌" if self.marked is None else "▶"
+        cursor = Look((glyph, palette.muted), SPACE, PLAIN, pattern)
+        if self.has_focus:
+            cursor = Look((glyph, palette.accent), SPACE, palette.cursor, pattern)
+        for y, (position, row) in enumerate(placed):
+            if position.item == item and position.part in parts:
+                if row is not GAP or position > (item, parts[0], 0):
+                    looks[y] = cursor
+            elif position.item == self.marked:
+                looks[y] = Look(("┃", palette.accent), pattern=pattern)
+        return looks
+
+    def on_focus(self) -> None:
+        self.redraw()
+
+    def on_blur(self) -> None:
+        self.redraw()
+
+    def clicked(self, position: Position, times: int) -> None:
+        self.move_cursor(position.item, position.part, scroll=False)
+        if times == 2:
+            self.action_activate()
+
+    def cursor_is_visible(self) -> bool:
+        covered = self._covered()
+        return covered is not None and any(
+            position.item == covered[0] and position.part in covered[1]
+            for position, _ in self.viewport.visible()
+        )
+
+    def _cursor_to_edge(self, direction: int) -> None:
+        if placed := self.viewport.visible():
+            position = placed[0 if direction < 0 else -1][0]
+            self.move_cursor(position.item, position.part, scroll=False)
+
+    def action_step(self, direction: int) -> None:
+        covered = self._covered()
+        if covered is None or not self.cursor_is_visible():
+            self._cursor_to_edge(-direction)
+            return
+        item, parts = covered
+        if direction > 0:
+            beyond = self.viewport.rows_from(Position(item, parts.stop))
+            edge = self.viewport.visible()[-1][0]
+            hidden = self.viewport.rows_from(edge._replace(row=edge.row + 1))
+        else:
+            beyond = self.viewport.rows_before(Position(item, parts.start))
+            hidden = self.viewport.rows_before(self.viewport.top)
+        next_row = next(hidden, None)
+        if next_row and next_row[0].item == item and next_row[0].part in parts:
+            self.scroll_rows(direction * max(1, self.viewport.height // 4))  # the rest of it first
+        elif target := next(beyond, None):
+            self.move_cursor(target[0].item, target[0].part)
+            self.viewport.bring_into_view(target[0], target[0])
+
+    def _page(self, direction: int) -> None:
+        at_limit = self.viewport.at_end if direction > 0 else self.viewport.at_start
+        self.scroll_pages(direction)
+        if at_limit or not self.cursor_is_visible():
+            self._cursor_to_edge(direction if at_limit else -direction)
+
+    def action_page_up(self) -> None:
+        self._page(-1)
+
+    def action_page_down(self) -> None:
+        self._page(1)
+
+    def action_first(self) -> None:
+        self.viewport.place(Position(0), 0)
+        self._cursor_to_edge(-1)
+
+    def action_last(self) -> None:
+        self.scroll_to_end()
+        self._cursor_to_edge(1)
+
+    @property
+    def searching(self) -> bool:
+        return self._search is not None
+
+    def foot(self) -> Row | None:
+        return self._search.row(self.palette) if self._search else None
+
+    def check_action(self, action: str, parameters: tuple[object, ...]) -> bool | None:
+        if action in ("next_match", "previous_match", "close_search"):
+            return self.searching
+        return True
+
+    def check_consume_key(self, key: str, character: str | None) -> bool:
+        typing = self._search is not None and self._search.typing
+        return typing and character is not None and character.isprintable()
+
+    def action_search(self) -> None:
+        self._search = self._search or Search()
+        self._search.typing = True
+        self.refresh_bindings()
+        self.redraw()
+
+    def action_close_search(self) -> None:
+        self._search = None
+        self.search_changed("")
+        self.refresh_bindings()
+        self.redraw()
+
+    def on_key(self, event: events.Key) -> None:
+        if not (self._search and self._search.typing):
+            return
+        query = self._search.query
+        if not self._search.edit(event):
+            return
+        event.stop()
+        event.prevent_default()
+        self.redraw()
+        if self._search.query != query:
+            self.search_changed(self._search.query)
+        elif not query:
+            self.action_close_search()
+        else:
+            self.refresh_bindings()
+
+    def on_paste(self, event: events.Paste) -> None:
+        if self._search and self._search.typing:
+            event.stop()
+            self._search.insert(event.text)
+            self.search_changed(self._search.query)
+            self.redraw()
+
+    def action_next_match(self) -> None:
+        self._find(self._search_origin(), 1)
+
+    def action_previous_match(self) -> None:
+        self._find(self._search_origin(), -1)
+
+    def _search_origin(self) -> tuple[int, int]:
+        return self.viewport.top[:2] if self.cursor is None else (self.cursor, self.cursor_part)
+
+    def _find(self, after: tuple[int, int], step: int) -> None:
+        if self._search is None:
+            return
+        pattern = self._search.pattern
+        match = pattern and next_match(
+            lambda item: self.matching_parts(item, pattern), self.item_count(), after, step
+        )
+        self._search.found = pattern is None or match is not None
+        self.redraw()
+        if not (pattern and match):
+            return
+        self.move_cursor(*match, scroll=False)
+        rows = self.viewport.rows(*match)
+        found = next((at for at, row in rows if pattern.search(row.text)), Position(*match))
+        if all(at != found for at, _ in self.viewport.visible()):
+            self.viewport.place(found, self.viewport.height // 3)
