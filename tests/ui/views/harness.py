@@ -11,8 +11,10 @@ from textual.message import Message
 from textual.pilot import Pilot
 from textual.strip import Strip
 
+from tui_agent.history.file_diff import FileDiff
 from tui_agent.ui.views.line_view import LineView
 from tui_agent.ui.views.palette import THEMES
+from tui_agent.workspace.state import FileState, Kind, digest
 
 
 class Host(App[None]):
@@ -26,9 +28,6 @@ class Host(App[None]):
 
     def compose(self) -> ComposeResult:
         yield self.view
-
-    def on_key(self, event: events.Key) -> None:
-        self.heard.append(event)
 
     def on_diff_view_revert_hunk(self, message: Message) -> None:
         self.heard.append(message)
@@ -92,3 +91,8 @@ async def showing(view: LineView, size: tuple[int, int] = (80, 24)) -> AsyncIter
         user = User(app, pilot)
         await user.settles()
         yield user
+
+
+def changed_file(old: bytes, new: bytes, path: str = "app.py") -> FileDiff:
+    before, after = (FileState(Kind.FILE, digest(data), 0o644) for data in (old, new))
+    return FileDiff(path, before, after, old, new)

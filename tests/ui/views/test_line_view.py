@@ -85,7 +85,7 @@ async def test_search_goes_round_and_escape_bubbles_only_once_it_is_closed() -> 
         assert "no match" in user.screen()
         await user.presses("escape")
         assert not view.searching
-        assert not await user.app.run_action("close_search", view)
+        assert "escape" not in user.app.active_bindings
 
 
 async def test_a_drag_copies_source_text() -> None:

@@ -129,7 +129,7 @@ class LineView(ScrollingView, can_focus=True):
             for position, _ in self.viewport.visible()
         )
 
-    def _cursor_to_edge(self, direction: int) -> None:
+    def move_cursor_to_edge(self, direction: int) -> None:
         if placed := self.viewport.visible():
             position = placed[0 if direction < 0 else -1][0]
             self.move_cursor(position.item, position.part, scroll=False)
@@ -137,7 +137,7 @@ class LineView(ScrollingView, can_focus=True):
     def action_step(self, direction: int) -> None:
         covered = self._covered()
         if covered is None or not self.cursor_is_visible():
-            self._cursor_to_edge(-direction)
+            self.move_cursor_to_edge(-direction)
             return
         item, parts = covered
         if direction > 0:
@@ -158,7 +158,7 @@ class LineView(ScrollingView, can_focus=True):
         at_limit = self.viewport.at_end if direction > 0 else self.viewport.at_start
         self.scroll_pages(direction)
         if at_limit or not self.cursor_is_visible():
-            self._cursor_to_edge(direction if at_limit else -direction)
+            self.move_cursor_to_edge(direction if at_limit else -direction)
 
     def action_page_up(self) -> None:
         self._page(-1)
@@ -168,11 +168,11 @@ class LineView(ScrollingView, can_focus=True):
 
     def action_first(self) -> None:
         self.viewport.place(Position(0), 0)
-        self._cursor_to_edge(-1)
+        self.move_cursor_to_edge(-1)
 
     def action_last(self) -> None:
         self.scroll_to_end()
-        self._cursor_to_edge(1)
+        self.move_cursor_to_edge(1)
 
     @property
     def searching(self) -> bool:

@@ -6,8 +6,9 @@ drawn, so a selection copies tabs as tabs and no view can forget to make its tex
 
 from bisect import bisect_right
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, fields
 from itertools import accumulate
+from operator import attrgetter
 
 from rich.cells import cell_len, split_graphemes
 from rich.style import Style
@@ -34,8 +35,13 @@ class Row:
     def text(self) -> str:
         return text_of(self.body)
 
+    def same_as(self, other: "Row") -> bool:
+        """Rows hash and compare by identity, which is what makes their strips cheap to look up."""
+        return _row_fields(self) == _row_fields(other)
+
 
 GAP = Row()
+_row_fields = attrgetter(*(field.name for field in fields(Row)))
 
 
 def text_of(spans: Iterable[Span]) -> str:
@@ -130,13 +136,14 @@ def clip(spans: Sequence[Span], width: int) -> Sequence[Span]:
 def _word_break(text: str, start: int, cut: int) -> int:
     if text[cut] == " ":
         return cut + 1  # the space hangs past the edge, unseen but still copied
-    for index in range(cut, start, -1):
+    # A word longer than half a row is cut, rather than leave the row half empty.
+    for index in range(cut, (start + cut) // 2, -1):
         if text[index - 1] == " " or _character_cells(text[index - 1]) > 1:
             return index
     return cut
 
 
-def wrap(spans: Sequence[Span], width: int, *, words: bool = True) -> list[list[Span]]:
+def wrap(spans: Sequence[Span], width: int) -> list[list[Span]]:
     """Break one line into pieces of `width` cells that add up to exactly its text."""
     text = text_of(spans)
     ends = _cell_ends(text)
@@ -144,7 +151,7 @@ def wrap(spans: Sequence[Span], width: int, *, words: bool = True) -> list[list[
     start = 0
     while start < len(text):
         cut = max(start + 1, bisect_right(ends, (ends[start - 1] if start else 0) + width))
-        if words and cut < len(text):
+        if cut < len(text):
             cut = _word_break(text, start, cut)
         if cut < len(text):
             cuts.append(cut)
@@ -159,14 +166,13 @@ def wrapped_rows(
     hanging: Sequence[Span] | None = None,
     *,
     fill: Style = PLAIN,
-    words: bool = True,
 ) -> list[Row]:
     """One line as rows: the first after `gutter`, the rest after `hanging` or as much space."""
     indent = width_of(gutter)
     if hanging is None:
         hanging = [(" " * indent, PLAIN)]
     # However narrow the view, a long line must not turn into a row per character.
-    pieces = wrap(spans, max(width - indent, 4), words=words)
+    pieces = wrap(spans, max(width - indent, 4))
     return [
         Row(piece, hanging if index else gutter, fill=fill, continues=index > 0)
         for index, piece in enumerate(pieces)

@@ -29,6 +29,7 @@ class Viewport:
         self._items = items
         self._follows = follows
         self._laid_out: dict[tuple[int, int], list[Placed]] = {}
+        self._outdated: dict[tuple[int, int], list[Placed]] = {}
         self.width = 0
         self.height = 0
         self.top = Position(0)
@@ -39,13 +40,17 @@ class Viewport:
             self._laid_out.clear()
             return
         for key in [key for key in self._laid_out if key[0] == item and key[1] >= from_part]:
-            del self._laid_out[key]
+            self._outdated[key] = self._laid_out.pop(key)
 
     def rows(self, item: int, part: int) -> list[Placed]:
         placed = self._laid_out.get((item, part))
         if placed is None:
             rows = self._items.lay_out(item, part, self.width)
             placed = [(Position(item, part, index), row) for index, row in enumerate(rows)]
+            # A row that came out the same keeps its identity, and so is not painted again.
+            for index, old in enumerate(self._outdated.pop((item, part), [])[: len(placed)]):
+                if old[1].same_as(rows[index]):
+                    placed[index] = old
             if len(self._laid_out) >= max(CACHED_PARTS, 2 * self.height):
                 del self._laid_out[next(iter(self._laid_out))]
             self._laid_out[item, part] = placed
@@ -79,6 +84,7 @@ class Viewport:
             placed = list(islice(self.rows_before(end), self.height))[::-1]
         if placed:
             self.top = placed[0][0]
+        self._outdated.clear()
         return placed
 
     @property

@@ -1,0 +1,105 @@
+"""The lines of a diff as rows, for the diff view and for a tool call in the transcript."""
+
+import re
+from dataclasses import dataclass
+from itertools import zip_longest
+
+from tui_agent.printable import counted
+from tui_agent.ui.views.changed_words import changed_words
+from tui_agent.ui.views.palette import Palette
+from tui_agent.ui.views.rows import PLAIN, Row, Span, restyle, wrapped_rows
+from tui_agent.ui.views.syntax import Language
+
+_COUNT = re.compile(r"(?<!\S)([+−][\d,]+)(?!\S)")
+
+
+def count_spans(text: str, palette: Palette) -> list[Span]:
+    """Muted text, with counts such as "+3 −1" in colour."""
+    styles = {"+": palette.success, "−": palette.error}
+    pieces = enumerate(_COUNT.split(text))
+    return [(text, styles[text[0]] if at % 2 else palette.muted) for at, text in pieces if text]
+
+
+@dataclass(frozen=True, slots=True)
+class Remark:
+    text: str
+    is_problem: bool = False
+
+    def rows(self, width: int, palette: Palette, indent: int = 0) -> list[Row]:
+        style = palette.error if self.is_problem else palette.muted
+        return wrapped_rows([(self.text, style)], width, [(" " * indent, PLAIN)])
+
+
+@dataclass(frozen=True, slots=True)
+class FileHeading:
+    letter: str
+    text: str
+    counts: str
+
+    def rows(self, width: int, palette: Palette, indent: int = 0) -> list[Row]:
+        style = {"A": palette.success, "D": palette.error}.get(self.letter, palette.warning)
+        gutter = [(f"{' ' * indent}{self.letter} ", style + palette.strong)]
+        return [Row([(self.text, PLAIN)], gutter, count_spans(self.counts, palette))]
+
+
+@dataclass(frozen=True, slots=True)
+class DiffLine:
+    sign: str  # "+", "-" or " "
+    old_number: int | None
+    new_number: int | None
+    digits: int
+    text: str
+    language: Language
+    open_quote: str
+    counterparts: tuple[str, ...] = ()  # the lines that it may have replaced, or been replaced by
+    characters_cut: int = 0
+    lacks_newline: bool = False
+
+    def rows(self, width: int, palette: Palette, indent: int = 0) -> list[Row]:
+        """Unified. A narrow view has room for one line number only."""
+        numbers = [self.old_number, self.new_number]
+        if indent or width < 70:
+            numbers = [self.new_number or self.old_number]
+        return self.numbered_rows(numbers, width, palette, " " * indent)
+
+    def numbered_rows(
+        self, numbers: list[int | None], width: int, palette: Palette, margin: str = ""
+    ) -> list[Row]:
+        ink, fill, word, sign = {
+            "+": (palette.success, palette.added_line, palette.added_word, "+"),
+            "-": (palette.error, palette.removed_line, palette.removed_word, "−"),
+            " ": (palette.muted, PLAIN, PLAIN, " "),
+        }[self.sign]
+        spans = self.language.colour(self.text, self.open_quote, palette)
+        changed = changed_words(self.text, self.counterparts, is_old=self.sign == "-")
+        label = "".join(f"{number or '':>{self.digits}} " for number in numbers)
+        edge = (margin, palette.rule)
+        gutter = [edge, (label, ink), (f"{sign} ", ink + fill)]
+        hanging = [edge, (" " * len(label), PLAIN), ("↪ ", palette.muted + fill)]
+        spans = restyle(spans, changed, word)
+        rows = wrapped_rows(spans, width, gutter, hanging, fill=fill)
+        remarks = [f"… {counted(self.characters_cut, 'more character')}"] * bool(
+            self.characters_cut
+        )
+        remarks += ["no newline at end of file"] * self.lacks_newline
+        blank = [*hanging[:2], ("\\ ", palette.muted)]
+        return rows + [
+            Row([(remark, palette.muted)], blank, continues=True, source="") for remark in remarks
+        ]
+
+
+Entry = Remark | FileHeading | DiffLine
+
+
+def side_by_side_rows(
+    old: DiffLine | None, new: DiffLine | None, width: int, palette: Palette
+) -> list[Row]:
+    half = width // 2
+    left = old.numbered_rows([old.old_number], half, palette) if old else []
+    right = new.numbered_rows([new.new_number], width - half, palette, "│") if new else []
+    rows = []
+    for row, beside in zip_longest(left, right):
+        row = row or Row(continues=True)
+        row.beside = beside or Row(gutter=[("│", palette.rule)], continues=True)
+        rows.append(row)
+    return rows
