@@ -90,6 +90,8 @@ class DiffView(LineView):
             if request is self._wanted:
                 self._shown, self._file_count = request, file_count
                 self._display(content, request.title)
+                if isinstance(content, DiffOutline):
+                    await asyncio.to_thread(content.changes.scan_to_end)
         self._loader_is_running = False
 
     def _display(self, content: DiffOutline | str, title: str) -> None:

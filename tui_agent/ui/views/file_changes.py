@@ -69,6 +69,13 @@ class FileChanges:
             self.old.open_quote(self.hunks[0].old_start)
             self.new.open_quote(self.hunks[0].new_start)
 
+    def scan_to_end(self) -> None:
+        """Make a jump anywhere cheap. The sides are in use meanwhile, so it builds new ones."""
+        old, new = Side(self.old.text, self._language), Side(self.new.text, self._language)
+        for side in (old, new):
+            side.open_quote(side.line_count)
+        self.old, self.new = old, new
+
     def _compare_texts(self) -> tuple[str, str]:
         diff = self.diff
         old_bytes = diff.old if diff.before.kind is Kind.FILE else b""
