@@ -4,7 +4,7 @@ import io
 from collections.abc import Hashable, Iterable, Sequence
 from dataclasses import dataclass
 
-from tui_agent.history.align import changed_flags
+from tui_agent.workspace.align import changed_flags
 from tui_agent.workspace.marks import mark_of
 from tui_agent.workspace.text import is_binary
 
@@ -36,21 +36,32 @@ def split_lines(data: bytes) -> list[bytes]:
 
 def diff_lines(old: Sequence[Hashable], new: Sequence[Hashable]) -> list[Hunk]:
     """Hunks in order, with at least one unchanged line between any two."""
-    old_flags, new_flags = changed_flags(old, new)
-    # A last unchanged entry ends every run, so no search below can miss.
-    old_flags.append(0)
-    new_flags.append(0)
-    old_runs = _slide(old, old_flags, _runs(new_flags))
-    new_runs = _slide(new, new_flags, old_runs)
+    return _hunks(old, new, *changed_flags(old, new))
 
+
+def cautious_hunks(old: Sequence[Hashable], new: Sequence[Hashable]) -> list[Hunk]:
+    """Like `diff_lines`, but a hunk also covers lines whose partner is a matter of opinion.
+
+    Among repeated lines, several diffs can be equally short. This takes a second one, with
+    ties broken from the other end, and leaves out only the lines that both pair alike.
+    """
+    new_flags, old_flags = changed_flags(new[::-1], old[::-1])
+    opinions = diff_lines(old, new), _hunks(old, new, old_flags[::-1], new_flags[::-1])
     hunks: list[Hunk] = []
-    removed = added = 0
-    for kept in sorted(old_runs | new_runs):
-        old_start, new_start = kept + removed, kept + added
-        removed += old_runs.get(kept, 0)
-        added += new_runs.get(kept, 0)
-        hunks.append(Hunk(old_start, kept + removed, new_start, kept + added))
+    shifts = [0, 0]
+    for hunk, opinion in interleaved(*opinions):
+        joins = hunks and (hunk.old_start <= hunks[-1].old_end or shifts[0] != shifts[1])
+        first = hunks.pop() if joins else hunk
+        shifts[opinion] = hunk.new_end - hunk.old_end
+        end = max(first.old_end, hunk.old_end)
+        hunks.append(Hunk(first.old_start, end, first.new_start, end + shifts[opinion]))
     return hunks
+
+
+def interleaved(*diffs: list[Hunk]) -> list[tuple[Hunk, int]]:
+    """The hunks of several diffs of one old text, in its order, each with its diff's number."""
+    numbered = [(hunk, number) for number, hunks in enumerate(diffs) for hunk in hunks]
+    return sorted(numbered, key=lambda entry: entry[0].old_start)
 
 
 def grouped(hunks: Iterable[Hunk], context: int = 3) -> list[list[Hunk]]:
@@ -92,6 +103,25 @@ def _split_wide(data: bytes, line_feed: bytes) -> list[bytes]:
     if start < len(data):
         lines.append(data[start:])
     return lines
+
+
+def _hunks(
+    old: Sequence[Hashable], new: Sequence[Hashable], old_flags: bytearray, new_flags: bytearray
+) -> list[Hunk]:
+    # A last unchanged entry ends every run, so no search for the end of one can miss.
+    old_flags.append(0)
+    new_flags.append(0)
+    old_runs = _slide(old, old_flags, _runs(new_flags))
+    new_runs = _slide(new, new_flags, old_runs)
+
+    hunks: list[Hunk] = []
+    removed = added = 0
+    for kept in sorted(old_runs | new_runs):
+        old_start, new_start = kept + removed, kept + added
+        removed += old_runs.get(kept, 0)
+        added += new_runs.get(kept, 0)
+        hunks.append(Hunk(old_start, kept + removed, new_start, kept + added))
+    return hunks
 
 
 def _runs(flags: bytearray) -> dict[int, int]:

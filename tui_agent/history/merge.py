@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
-from tui_agent.history.diff import Hunk, diff_lines, split_lines
+from tui_agent.history.diff import Hunk, cautious_hunks, interleaved, split_lines
 from tui_agent.workspace.marks import Mark, mark_of
 from tui_agent.workspace.text import TextFile, decode, is_binary
 
@@ -105,7 +105,9 @@ def _regions(
     base: list[bytes], current: list[bytes], wanted: list[bytes]
 ) -> Iterator[bytes | Clash]:
     done = current_shift = wanted_shift = 0
-    for start, end, ours, theirs in _stretches(diff_lines(base, current), diff_lines(base, wanted)):
+    # A merge that rests on one reading of repeated lines can make a shared change twice.
+    stretches = _stretches(cautious_hunks(base, current), cautious_hunks(base, wanted))
+    for start, end, ours, theirs in stretches:
         yield b"".join(base[done:start])
         done = end
         current_start, wanted_start = start + current_shift, start + wanted_shift
@@ -129,9 +131,7 @@ def _stretches(
     ours: list[Hunk], theirs: list[Hunk]
 ) -> Iterator[tuple[int, int, list[Hunk], list[Hunk]]]:
     """Spans of the base with each side's hunks in them. Hunks that touch share a span."""
-    waiting = [(hunk, side) for side, hunks in enumerate((ours, theirs)) for hunk in hunks]
-    waiting.sort(key=lambda entry: entry[0].old_start)
-    waiting.reverse()
+    waiting = interleaved(ours, theirs)[::-1]
     while waiting:
         start = end = waiting[-1][0].old_start
         taken: tuple[list[Hunk], list[Hunk]] = [], []

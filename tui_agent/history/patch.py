@@ -95,7 +95,7 @@ def _readable(diff: FileDiff) -> Iterator[str]:
         return
     name = _quote_unprintable(diff.path)
     if is_binary(diff.old) or is_binary(diff.new):
-        yield f"Binary file {name}: {len(diff.old):,} bytes before, {len(diff.new):,} after\n"
+        yield f"Binary file {name} went from {len(diff.old):,} to {len(diff.new):,} bytes\n"
         return
     old, new = decode(diff.old), decode(diff.new)
     if old == new:

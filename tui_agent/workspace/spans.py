@@ -1,9 +1,9 @@
 """Narrow an edit to the characters that it really changes, so the rest keep their bytes."""
 
-import difflib
 import io
 from collections.abc import Iterator
-from itertools import accumulate
+
+from tui_agent.workspace.align import changed_flags
 
 Edit = tuple[int, int, str]
 
@@ -13,27 +13,24 @@ def narrowed(start: int, old: str, new: str) -> Iterator[Edit]:
     if "\n" not in old:
         yield _trimmed(start, old, new)
         return
-    old_lines, new_lines = io.StringIO(old).readlines(), io.StringIO(new).readlines()
-    offsets = list(accumulate(map(len, old_lines), initial=start))
-    for old_start, old_end, new_start, new_end in _line_pairs(old_lines, new_lines):
-        yield _trimmed(
-            offsets[old_start],
-            "".join(old_lines[old_start:old_end]),
-            "".join(new_lines[new_start:new_end]),
-        )
-
-
-def _line_pairs(old: list[str], new: list[str]) -> Iterator[tuple[int, int, int, int]]:
-    """Changed lines, one against one while both sides last, so that each keeps its own end."""
-    matcher = difflib.SequenceMatcher(None, old, new)
-    for tag, old_start, old_end, new_start, new_end in matcher.get_opcodes():
-        if tag == "equal":
-            continue
-        while old_end - old_start > 1 and new_end - new_start > 1:
-            yield old_start, old_start + 1, new_start, new_start + 1
-            old_start += 1
-            new_start += 1
-        yield old_start, old_end, new_start, new_end
+    old_lines, new_lines = list(io.StringIO(old)), list(io.StringIO(new))
+    old_flags, new_flags = changed_flags(old_lines, new_lines)
+    new_at = 0
+    for line, changed in zip(old_lines, old_flags, strict=True):
+        if not changed:
+            kept_at = new_flags.index(0, new_at)
+            if new_at < kept_at:
+                yield start, start, "".join(new_lines[new_at:kept_at])
+            new_at = kept_at + 1
+        elif new_at < len(new_lines) and new_flags[new_at]:
+            # Changed lines pair up one by one, so that each keeps its own line end.
+            yield _trimmed(start, line, new_lines[new_at])
+            new_at += 1
+        else:
+            yield start, start + len(line), ""
+        start += len(line)
+    if new_at < len(new_lines):
+        yield start, start, "".join(new_lines[new_at:])
 
 
 def _trimmed(start: int, old: str, new: str) -> Edit:

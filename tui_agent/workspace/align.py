@@ -45,11 +45,11 @@ def changed_flags(old: Sequence[Hashable], new: Sequence[Hashable]) -> tuple[byt
     new_shared = [number for number in new_numbers if number]
     if old_shared != new_shared:
         old_places, new_places = _unflagged(old_flags), _unflagged(new_flags)
-        for tag, old_at, new_at in _edits(old_shared, new_shared, len(in_new)):
-            if tag == "delete":
-                old_flags[old_places[old_at]] = 1
+        for is_old, place in _unmatched(old_shared, new_shared, len(in_new)):
+            if is_old:
+                old_flags[old_places[place]] = 1
             else:
-                new_flags[new_places[new_at]] = 1
+                new_flags[new_places[place]] = 1
     before, after = bytearray(head), bytearray(tail)
     return before + old_flags + after, before + new_flags + after
 
@@ -76,30 +76,35 @@ def _unflagged(flags: bytearray) -> list[int]:
     return list(compress(count(), flags.translate(bytes.maketrans(b"\0\1", b"\1\0"))))
 
 
-def _edits(old: list[int], new: list[int], variety: int) -> Iterator[tuple[str, int, int]]:
-    """Each deletion and insertion, as its tag and its place in both sequences."""
+def _unmatched(old: list[int], new: list[int], variety: int) -> Iterator[tuple[bool, int]]:
+    """For each item with no partner: whether it is in `old`, and its place there or in `new`."""
     from rapidfuzz.distance import LCSseq
 
     cuts = _cuts(old, new, variety) if len(old) * len(new) > _EXACT_AREA else []
     for (old_at, new_at), (old_end, new_end) in pairwise([(0, 0), *cuts, (len(old), len(new))]):
+        # A piece that is still too large has no landmarks: move a window along it.
         while old_at < old_end or new_at < new_end:
             old_size, new_size = old_end - old_at, new_end - new_at
             exact = old_size * new_size <= _EXACT_AREA
             if not exact:
                 scale = _WINDOW / max(old_size, new_size)
                 old_size, new_size = math.ceil(old_size * scale), math.ceil(new_size * scale)
-            window = old[old_at : old_at + old_size], new[new_at : new_at + new_size]
-            for tag, old_offset, new_offset in LCSseq.editops(*window).as_list():
+            # From new to old, rapidfuzz breaks ties more often as git does.
+            window = new[new_at : new_at + new_size], old[old_at : old_at + old_size]
+            for edit in LCSseq.editops(*window):
+                old_offset, new_offset = edit.dest_pos, edit.src_pos
                 # A window's far corner is arbitrary, so only its near half is believed.
                 if not exact and max(old_offset, new_offset) > _WINDOW // 2:
                     old_size, new_size = old_offset, new_offset
                     break
-                yield tag, old_at + old_offset, new_at + new_offset
+                is_old = edit.tag == "insert"
+                yield is_old, old_at + old_offset if is_old else new_at + new_offset
             old_at += old_size
             new_at += new_size
 
 
 def _cuts(old: list[int], new: list[int], variety: int) -> list[Point]:
+    """Landmarks far enough apart that the pieces between them are worth a call each."""
     cuts = [(0, 0)]
     for point in _longest_chain(_landmarks(old, new, variety)):
         if point[0] - cuts[-1][0] >= _PIECE:
