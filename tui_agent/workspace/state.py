@@ -21,6 +21,14 @@ class FileState:
     mode: int = 0
     hard_linked: bool = field(default=False, compare=False)
 
+    @property
+    def is_unread(self) -> bool:
+        """Too large, unreadable, or special like a socket. Such a file is never replaced."""
+        return self.kind is Kind.FILE and self.hash is None
+
+    def same_content(self, other: "FileState") -> bool:
+        return self.kind is other.kind and self.hash == other.hash
+
 
 ABSENT = FileState(Kind.ABSENT)
 

@@ -1,0 +1,175 @@
+"""Working out, from the record and the disk, what taking some effects back does to each path."""
+
+from collections import defaultdict
+from collections.abc import Collection, Iterable, Sequence
+from dataclasses import dataclass, replace
+
+from tui_agent.history import blobs, timeline
+from tui_agent.history.file_diff import FileDiff
+from tui_agent.history.merge import Merge, merge
+from tui_agent.history.path_log import PathLog
+from tui_agent.history.plan import Conflict, PlannedFile
+from tui_agent.history.records import FileEffect, Origin
+from tui_agent.history.store import Store
+from tui_agent.workspace.disk import Disk, Reading
+from tui_agent.workspace.paths import ancestors
+from tui_agent.workspace.state import ABSENT, FileState, Kind, digest
+from tui_agent.workspace.text import is_binary
+
+
+@dataclass(frozen=True, slots=True)
+class _Step:
+    """Effects with no gap between them, to be taken back as one."""
+
+    before: FileState
+    after: FileState
+
+
+def _steps(effects: Sequence[FileEffect]) -> list[_Step]:
+    steps: list[_Step] = []
+    for effect in effects:
+        before = steps.pop().before if steps and steps[-1].after == effect.before else effect.before
+        steps.append(_Step(before, effect.after))
+    return [step for step in steps if step.before != step.after]
+
+
+def _mode_after(step: _Step, current: FileState) -> int:
+    """A mode that someone has set since the step stays."""
+    same_kind = current.kind is step.before.kind is step.after.kind
+    return current.mode if same_kind and current.mode != step.after.mode else step.before.mode
+
+
+class Planner:
+    """Reads the store and the disk, and writes to neither."""
+
+    def __init__(self, store: Store, conversations: Sequence[int]) -> None:
+        self.contents: dict[str, bytes] = {}
+        self.passed_over: set[int] = set()  # effects that the plan does not take back
+        self._store, self._conversations = store, conversations
+        self._disk = Disk(store.workspace.root)
+
+    def add_content(self, like: FileState, data: bytes) -> FileState:
+        self.contents[content_hash := digest(data)] = data
+        return replace(like, hash=content_hash)
+
+    def files(
+        self, effects: Iterable[FileEffect], *, whole: bool, picked: bool = False
+    ) -> tuple[PlannedFile, ...]:
+        """`whole` says that they are calls' effects as recorded; `picked`, named one by one."""
+        by_path = defaultdict(list)
+        for effect in effects:
+            by_path[effect.path].append(effect)
+        planned = {}
+        for path, on_path in by_path.items():
+            certain = [each for each in on_path if picked or each.origin is not Origin.UNATTRIBUTED]
+            if certain:
+                self.passed_over.update({each.id for each in on_path} - {e.id for e in certain})
+            origins = {each.origin for each in certain}
+            origin = Origin.UNATTRIBUTED if not certain else Origin.TOOL
+            if origins & {Origin.OBSERVED, Origin.UNATTRIBUTED}:
+                origin = Origin.OBSERVED
+            planned[path] = self._file(path, certain or on_path, origin, whole)
+        planned |= self._emptied_folders(planned)
+        return tuple(
+            file
+            for _, file in sorted(planned.items())
+            if file.conflict or file.wanted != file.current
+        )
+
+    def _log(self, path: str, current: FileState, chosen: Collection[int] = ()) -> PathLog:
+        effects = timeline.effects_on(self._store, path, self._conversations)
+        ours = [e for e in effects if e.origin is not Origin.UNATTRIBUTED or e.id in chosen]
+        return PathLog(ours, timeline.marks_on(self._store, path), current)
+
+    def _emptied_folders(self, planned: dict[str, PlannedFile]) -> dict[str, PlannedFile]:
+        """Folders that outlived the turn that made them only for what is now going."""
+        going = [path for path, file in planned.items() if file.wanted.kind is Kind.ABSENT]
+        found = {}
+        for folder in {above for path in going for above in ancestors(path)} - planned.keys():
+            current = self._disk.read(folder, 0).state
+            if (
+                current.kind is Kind.FOLDER
+                and self._log(folder, current).state_without(()) == ABSENT
+            ):
+                found[folder] = PlannedFile(folder, current, ABSENT, Origin.TOOL)
+        return found
+
+    def _file(
+        self, path: str, effects: list[FileEffect], origin: Origin, whole: bool
+    ) -> PlannedFile:
+        reading = self._disk.read(path)
+        current, steps = reading.state, _steps(effects)
+        ids = {effect.id for effect in effects}
+        log = self._log(path, current, ids)
+
+        def ending_in(state: FileState, conflict: Conflict | None = None) -> PlannedFile:
+            # A link that the effects themselves made is not one to write through.
+            link_is_theirs = effects[-1].after.hard_linked and not effects[0].before.hard_linked
+            linked = current.hard_linked and state.kind is Kind.FILE and not link_is_theirs
+            return PlannedFile(path, current, replace(state, hard_linked=linked), origin, conflict)
+
+        if whole and (known := log.state_without(ids)) and not known.is_unread:
+            return ending_in(known)
+        if not steps or current == steps[0].before:
+            return ending_in(current)
+        if current.is_unread:
+            return ending_in(steps[0].before)  # it will be left, and named
+        state, first_mismatch, clashing = self._take_out(steps, reading)
+        by_user = log.changed_by_others_since(effects[0].operation)
+        if first_mismatch is None or (not clashing and (not by_user or state == current)):
+            return ending_in(state)
+
+        step, found = first_mismatch
+        merged = self._merge(clashing[0], state, reading) if len(clashing) == 1 else None
+        if not clashing and state.kind is Kind.FILE:
+            merged = Merge((self._content(state, reading),))
+        conflict = Conflict(
+            expected=step.after,
+            agent_change=self._diff(path, step.before, step.after, reading),
+            other_change=self._diff(path, step.after, found, reading),
+            by_user=by_user,
+            merge=merged,
+            merged_mode=_mode_after(clashing[0], state) if clashing else state.mode,
+        )
+        return ending_in(steps[0].before, conflict)
+
+    def _take_out(
+        self, steps: list[_Step], reading: Reading
+    ) -> tuple[FileState, tuple[_Step, FileState] | None, list[_Step]]:
+        """The state with every step out that comes out cleanly; the first that met a change;
+        and those that clash."""
+        state, first_mismatch, clashing = reading.state, None, []
+        for step in reversed(steps):
+            if state.same_content(step.after) or state.same_content(step.before):
+                state = replace(step.before, mode=_mode_after(step, state))
+            elif step.before.same_content(step.after) and state.kind is step.after.kind:
+                state = replace(state, mode=_mode_after(step, state))
+            else:
+                first_mismatch = first_mismatch or (step, state)
+                merged = self._merge(step, state, reading)
+                if merged and merged.clean:
+                    like = replace(state, mode=_mode_after(step, state))
+                    state = self.add_content(like, merged.result())
+                else:
+                    clashing.append(step)
+        return state, first_mismatch, clashing
+
+    def _merge(self, step: _Step, state: FileState, reading: Reading) -> Merge | None:
+        sides = (step.after, state, step.before)
+        if any(side.kind is not Kind.FILE or side.is_unread for side in sides):
+            return None
+        base, current, wanted = (self._content(side, reading) for side in sides)
+        return (
+            None if any(map(is_binary, (base, current, wanted))) else merge(base, current, wanted)
+        )
+
+    def _content(self, state: FileState, reading: Reading) -> bytes:
+        if state.hash == reading.state.hash:
+            return reading.data
+        if state.hash in self.contents:
+            return self.contents[state.hash]
+        return blobs.get(self._store, state.hash)
+
+    def _diff(self, path: str, before: FileState, after: FileState, reading: Reading) -> FileDiff:
+        old, new = self._content(before, reading), self._content(after, reading)
+        return FileDiff(path, before, after, old, new)

@@ -1,0 +1,39 @@
+"""Long output is cut in the middle. The `output` tool gives the rest."""
+
+from typing import Annotated
+
+from msgspec import Meta
+
+from tui_agent.history import journal
+from tui_agent.history.records import Reversibility
+from tui_agent.tools.base import Arguments, Tool
+from tui_agent.tools.context import CallContext
+from tui_agent.tools.response import ErrorCode, ToolError, ToolResponse
+
+
+def cut_middle(text: str, limit: int, call: int | None = None) -> str:
+    if len(text) <= limit:
+        return text
+    half = max(1, limit // 2 - 60)
+    rest = f" Read them with output(call={call}, offset={half})." if call else ""
+    return f"{text[:half]}\n[{len(text) - 2 * half:,} characters cut.{rest}]\n{text[-half:]}"
+
+
+class OutputArguments(Arguments):
+    call: Annotated[int, Meta(ge=1, le=2**62)]
+    offset: Annotated[int, Meta(ge=0, description="Characters to skip")] = 0
+
+
+class OutputTool(Tool):
+    name = "output"
+    description = "Read more of a tool's output that was cut."
+    arguments_type = OutputArguments
+    reversibility = Reversibility.READ_ONLY
+
+    def execute(self, arguments: OutputArguments, context: CallContext) -> ToolResponse:
+        text = journal.whole_output(self.registry.store_for(self.workspace), arguments.call)
+        if text is None:
+            raise ToolError(ErrorCode.NOT_FOUND, f"Call {arguments.call} has no cut output.")
+        end = arguments.offset + context.output_limit - 100
+        more = f"\n[Continue with offset={end}, of {len(text)}.]" if end < len(text) else ""
+        return ToolResponse.success(text[arguments.offset : end] + more)

@@ -1,0 +1,112 @@
+"""The tools of one conversation, and its memory of the files they have seen."""
+
+import contextlib
+import functools
+import os
+import threading
+from collections.abc import Iterable, Mapping
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, TypedDict
+
+from msgspec import Struct
+
+from tui_agent.history.opening import open_store
+from tui_agent.history.store import Store
+from tui_agent.tools.context import CallContext
+from tui_agent.tools.response import ErrorCode, ToolResponse
+from tui_agent.workspace.coverage import Budgets
+from tui_agent.workspace.paths import OutOfBounds, StrPath, Workspace
+
+if TYPE_CHECKING:
+    from tui_agent.tools.base import Tool
+
+
+class Sighting(Struct, frozen=True):
+    """A file as last read or written. Stored in history: add fields only with defaults."""
+
+    path: bytes  # absolute, with links resolved
+    hash: str
+    mtime_ms: int
+    size: int
+    whole: bool
+    lines_seen: int = 0  # from the top without a gap, while not whole
+
+
+class ReadMetadata(TypedDict):
+    file_mtime_ms: int
+    file_size_bytes: int
+    content_hash: str
+    read_whole: bool
+
+
+class ToolRegistry:
+    def __init__(self, store: Store | None = None) -> None:
+        self.tools: dict[str, Tool] = {}
+        self._stores = {store.workspace.root: store} if store else {}
+        self._workspaces: dict[tuple[Path, Path], Workspace] = {}
+        self._sightings: dict[bytes, Sighting] = {}
+        self._unsaved: list[Sighting] | None = None
+        self._lock = threading.Lock()
+
+    def register_tool(self, tool: "Tool") -> None:
+        tool.registry = self
+        self.tools[tool.name] = tool
+
+    def run(
+        self, name: str, arguments: Mapping[str, Any], context: CallContext | None = None
+    ) -> ToolResponse:
+        if name not in self.tools:
+            known = ", ".join(self.tools)
+            return ToolResponse.error(
+                ErrorCode.NOT_FOUND, f"No tool is named {name}. Use: {known}."
+            )
+        return self.tools[name].run(arguments, context)
+
+    def get_read_metadata(self, path: StrPath) -> ReadMetadata | None:
+        """`path` as it would be given to a tool. None if no tool has read or written it."""
+        for workspace in list(self._workspaces.values()):
+            with contextlib.suppress(OutOfBounds):
+                if seen := self.sighting(workspace, workspace.resolve(os.fspath(path))):
+                    return ReadMetadata(
+                        file_mtime_ms=seen.mtime_ms,
+                        file_size_bytes=seen.size,
+                        content_hash=seen.hash,
+                        read_whole=seen.whole,
+                    )
+        return None
+
+    def store_for(self, workspace: Workspace) -> Store:
+        with self._lock:
+            if workspace.root not in self._stores:
+                self._stores[workspace.root] = open_store(workspace, Budgets())
+            return self._stores[workspace.root]
+
+    def sighting(self, workspace: Workspace, path: str) -> Sighting | None:
+        return self._sightings.get(os.fsencode(workspace.root / path))
+
+    def remember(self, workspace: Workspace, sighting: Sighting) -> None:
+        with self._lock:
+            self._workspaces[workspace.root, workspace.working_dir] = workspace
+            self._sightings[sighting.path] = sighting
+            if self._unsaved is not None:
+                self._unsaved.append(sighting)
+
+    def forget(self, workspace: Workspace, path: str) -> None:
+        self._sightings.pop(os.fsencode(workspace.root / path), None)
+
+    def restore(self, workspace: Workspace, sightings: Iterable[Sighting]) -> None:
+        """Know only these, and from now on keep new ones for `take_unsaved`."""
+        with self._lock:
+            self._workspaces[workspace.root, workspace.working_dir] = workspace
+            self._sightings = {each.path: each for each in sightings}
+            self._unsaved = []
+
+    def take_unsaved(self) -> tuple[Sighting, ...]:
+        with self._lock:
+            unsaved, self._unsaved = self._unsaved or (), []
+        return tuple(unsaved)
+
+
+@functools.cache
+def shared_registry(root: Path) -> ToolRegistry:
+    return ToolRegistry()

@@ -1,0 +1,1 @@
+"""Browsing what the agent changed, and taking it back."""

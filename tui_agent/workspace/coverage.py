@@ -1,0 +1,86 @@
+"""Which paths are recorded when a command changes them."""
+
+import os
+import stat
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Annotated
+
+from msgspec import Meta, Struct
+
+from tui_agent.workspace.disk import MAX_FILE_BYTES, MEGABYTE, Disk
+from tui_agent.workspace.paths import Workspace
+
+VERSION_CONTROL = frozenset({".git", ".hg", ".jj", ".svn"})
+REGENERATED = frozenset(
+    {
+        *("node_modules", ".next", ".nuxt", ".parcel-cache", ".turbo", ".gradle", ".cache"),
+        *(".venv", "__pycache__", ".mypy_cache", ".pytest_cache", ".ruff_cache", ".tox", ".nox"),
+    }
+)
+REGENERATED_MARKERS = ("pyvenv.cfg", "CACHEDIR.TAG")
+OWNED_BY_VERSION_CONTROL = "version control data"
+
+Positive = Annotated[float, Meta(gt=0)]
+
+
+class Budgets(Struct, frozen=True, forbid_unknown_fields=True):
+    file_mb: Annotated[float, Meta(gt=0, le=MAX_FILE_BYTES // MEGABYTE)] = 25
+    workspace_mb: Positive = 1000
+    workspace_files: Annotated[int, Meta(gt=0)] = 200_000
+    store_mb: Positive = 2000
+    keep_days: Positive = 30
+
+
+def too_broad(root: Path) -> bool:
+    """Home and all above it hold keys and mail, which we do not copy unasked."""
+    return Path.home().resolve().is_relative_to(root)
+
+
+class Survey:
+    """A walk that names the folders it stays out of."""
+
+    def __init__(self, workspace: Workspace) -> None:
+        self.disk = Disk(workspace.root)
+        self._own = {
+            workspace.relative(own)
+            for own in workspace.own_folders
+            if own.is_relative_to(workspace.root)
+        }
+
+    def why_skipped(self, path: str, status: os.stat_result) -> str | None:
+        name = path.rpartition("/")[2]
+        if name.casefold() in VERSION_CONTROL:
+            return OWNED_BY_VERSION_CONTROL
+        if not stat.S_ISDIR(status.st_mode):
+            return None
+        if path in self._own:
+            return "tui-agent's own data"
+        folder = self.disk.absolute(path)
+        if not os.access(folder, os.R_OK | os.X_OK):
+            return "not readable"
+        markers = (os.path.join(folder, marker) for marker in REGENERATED_MARKERS)
+        if name in REGENERATED or any(map(os.path.exists, markers)):
+            return "a folder that tools regenerate"
+        return None
+
+    def walk(self, top: str) -> Iterator[tuple[str, os.stat_result, str | None]]:
+        """`top` and all under it, each with its status and the reason it is skipped, if any."""
+        waiting = [(top, self.disk.status(top))]
+        while waiting:
+            path, status = waiting.pop()
+            if status is None:
+                continue
+            reason = self.why_skipped(path, status) if path else None
+            if path:
+                yield path, status, reason
+            if reason is None and stat.S_ISDIR(status.st_mode):
+                waiting += self._entries(path)
+
+    def _entries(self, folder: str) -> list[tuple[str, os.stat_result | None]]:
+        prefix = f"{folder}/" if folder else ""
+        try:
+            names = os.listdir(self.disk.absolute(folder))
+        except (FileNotFoundError, NotADirectoryError):
+            return []
+        return [(prefix + name, self.disk.status(prefix + name)) for name in names]

@@ -1,0 +1,117 @@
+"""Every call that differs between POSIX and Windows."""
+
+import contextlib
+import os
+import shutil
+import signal
+import subprocess
+import sys
+from collections.abc import Mapping
+from pathlib import Path
+
+if sys.platform == "win32":
+    READ_FLAGS = os.O_RDONLY | os.O_BINARY
+    WRITE_FLAGS = os.O_WRONLY | os.O_BINARY
+    ENDING_SIGNALS = (signal.SIGTERM, signal.SIGBREAK)
+else:
+    # Without O_NONBLOCK, a FIFO put in a file's place would hang the open.
+    READ_FLAGS = os.O_RDONLY | os.O_NOFOLLOW | os.O_NONBLOCK
+    WRITE_FLAGS = os.O_WRONLY | os.O_NOFOLLOW | os.O_NONBLOCK
+    ENDING_SIGNALS = (signal.SIGTERM, signal.SIGHUP)
+
+
+def flush_file(descriptor: int) -> None:
+    if sys.platform == "darwin":
+        import fcntl
+
+        # A plain fsync stops at the drive's cache there. Some file systems have nothing better.
+        with contextlib.suppress(OSError):
+            fcntl.fcntl(descriptor, fcntl.F_FULLFSYNC)
+            return
+    os.fsync(descriptor)
+
+
+def flush_folder(path: str) -> None:
+    """Make renames in a folder durable. Windows has no such call; NTFS journals them."""
+    if sys.platform != "win32":
+        descriptor = os.open(path, os.O_RDONLY)
+        try:
+            flush_file(descriptor)
+        finally:
+            os.close(descriptor)
+
+
+def set_owner_and_mode(descriptor: int, path: str, like: os.stat_result | None, mode: int) -> None:
+    if sys.platform == "win32":
+        os.chmod(path, mode)
+    else:
+        if like is not None:
+            with contextlib.suppress(PermissionError):  # only root may give a file away
+                os.fchown(descriptor, like.st_uid, like.st_gid)
+        os.fchmod(descriptor, mode)  # last, as a change of owner clears set-id bits
+
+
+def open_unnamed_file(folder: Path) -> int | None:
+    """A file that raises events in `folder` and never appears in it, where Linux allows."""
+    if sys.platform == "linux":
+        with contextlib.suppress(OSError):
+            return os.open(folder, os.O_TMPFILE | os.O_WRONLY, 0o600)
+    return None
+
+
+def lower_priority() -> None:
+    if sys.platform != "win32":
+        os.nice(10)
+
+
+def shell_name() -> str:
+    """Models write POSIX shell, so the user's own shell, which may be fish, is not used."""
+    return "bash" if shutil.which("bash") else "cmd" if sys.platform == "win32" else "sh"
+
+
+def start_shell(command: str, folder: Path, env: Mapping[str, str]) -> "subprocess.Popen[bytes]":
+    """Run in a process group of its own, with no terminal to prompt on or draw over."""
+    shell = shell_name()
+    if sys.platform == "win32":
+        flags = subprocess.CREATE_NEW_PROCESS_GROUP | subprocess.CREATE_NO_WINDOW
+    else:
+        flags = 0
+    return subprocess.Popen(
+        [shell, "/c" if shell == "cmd" else "-c", command],
+        cwd=folder,
+        env=env,
+        stdin=subprocess.DEVNULL,
+        stdout=subprocess.PIPE,
+        stderr=subprocess.STDOUT,
+        bufsize=0,
+        start_new_session=True,
+        creationflags=flags,
+    )
+
+
+def end_process_group(leader: int, *, force: bool) -> None:
+    if sys.platform == "win32":
+        command = ["taskkill", "/T", "/PID", str(leader), *(["/F"] if force else [])]
+        subprocess.run(command, capture_output=True, check=False)
+    else:
+        with contextlib.suppress(ProcessLookupError, PermissionError):
+            os.killpg(leader, signal.SIGKILL if force else signal.SIGTERM)
+
+
+def process_group_lives(leader: int) -> bool:
+    if sys.platform != "win32":
+        with contextlib.suppress(ProcessLookupError, PermissionError):
+            os.killpg(leader, 0)
+            return True
+    return False
+
+
+def _read_umask() -> int:
+    mask = os.umask(0o077)
+    os.umask(mask)
+    return mask
+
+
+_UMASK = _read_umask()
+NEW_FILE_MODE = 0o666 & ~_UMASK
+NEW_FOLDER_MODE = 0o777 & ~_UMASK
