@@ -1,0 +1,256 @@
+"""An agent in one workspace: its conversation, tools, queue and events."""
+
+import asyncio
+import contextlib
+import functools
+import threading
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import dataclass
+from typing import Self
+
+from tui_agent.agent import events
+from tui_agent.agent.approvals import Approvals, Approver
+from tui_agent.agent.asking import Asker
+from tui_agent.agent.branch import Branch
+from tui_agent.agent.calls import CallRunner
+from tui_agent.agent.changes import ChangeNotes
+from tui_agent.agent.entries import Prompt, Reply, Result
+from tui_agent.agent.prompt import system_prompt
+from tui_agent.agent.queue import MessageQueue
+from tui_agent.agent.secrecy import Secrecy
+from tui_agent.agent.servers import McpServers
+from tui_agent.agent.settings import HOW_TO_SET_A_MODEL, Settings, load_settings
+from tui_agent.agent.turn import TurnLoop
+from tui_agent.errors import TuiAgentError
+from tui_agent.history.conversation import Conversation
+from tui_agent.history.intent import take_reports
+from tui_agent.history.opening import open_store
+from tui_agent.history.recorder import Recorder
+from tui_agent.history.undo import UndoManager
+from tui_agent.interrupt import Interrupt, Interrupted
+from tui_agent.model.remote import RemoteModel
+from tui_agent.model.types import Model
+from tui_agent.tools.base import Tool
+from tui_agent.tools.builtin import register_builtin_tools
+from tui_agent.tools.registry import ToolRegistry
+from tui_agent.workspace.paths import StrPath, Workspace
+
+
+@dataclass(frozen=True, slots=True)
+class RunResult:
+    text: str  # the model's last reply
+    turns: tuple[int, ...]
+    interrupted: bool = False
+
+
+class Agent:
+    """Work happens on the thread that calls `run`. `queue` and `interrupt` suit any thread."""
+
+    def __init__(
+        self,
+        project_root: StrPath | Workspace = ".",
+        *,
+        settings: Settings | None = None,
+        model: Model | None = None,
+        tools: Iterable[Tool] = (),
+        approver: Approver | None = None,
+        queue: MessageQueue | None = None,
+    ) -> None:
+        self.workspace = (
+            project_root if isinstance(project_root, Workspace) else Workspace(project_root)
+        )
+        self.settings = settings or load_settings()
+        self.queue = MessageQueue() if queue is None else queue
+        self.store = open_store(self.workspace, self.settings.budgets)
+        self.secrecy = Secrecy()
+        self.registry = ToolRegistry(self.store)
+        self.jobs = register_builtin_tools(self.registry, self.workspace, self.secrecy.environment)
+        for tool in tools:
+            self.registry.register_tool(tool)
+        self.approvals = Approvals(
+            self.settings.approve, self.store.folder / "allowed.json", approver
+        )
+        self.on_touch: Callable[[str], None] = lambda path: None  # from the watcher's thread
+        self.recorder = Recorder(
+            self.store,
+            self.settings.budgets,
+            lambda now: self._emit(
+                events.CoverageChanged(now.progress, now.problem, now.files_left_out)
+            ),
+            lambda path: self.on_touch(path),
+        )
+        self.servers = McpServers(self.settings.mcp, self.workspace, self.registry, self._emit)
+        self._listeners: tuple[events.Listener, ...] = ()
+        self._working = threading.Lock()
+        self._interrupt = Interrupt()
+        self._system = functools.cache(lambda: self.secrecy.clean(system_prompt(self.workspace)))
+        self._calls = CallRunner(
+            self.store, self.registry, self.recorder, self.approvals, self.secrecy, self._emit
+        )
+        self._asker: Asker | None = None
+        self.use_model(self.settings, model)
+        self._enter(Conversation.start(self.store))
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    def close(self) -> None:
+        """Ends the running turn, background jobs and MCP servers."""
+        self.interrupt()
+        with self._working:
+            self.jobs.close()
+            self.servers.close()
+            self.recorder.close()
+            if isinstance(self.model, RemoteModel):
+                self.model.close()
+            self.store.close()
+
+    def subscribe(self, listener: events.Listener) -> Callable[[], None]:
+        """`listener` runs on the working threads, so keep it quick. Returns how to stop."""
+
+        def unsubscribe() -> None:
+            self._listeners = tuple(each for each in self._listeners if each is not listener)
+
+        self._listeners += (listener,)
+        return unsubscribe
+
+    def _emit(self, event: events.Event) -> None:
+        for listener in self._listeners:
+            listener(event)
+
+    @property
+    def model(self) -> Model | None:
+        return self._asker.model if self._asker else None
+
+    def use_model(self, settings: Settings, model: Model | None = None) -> None:
+        """Takes effect with the next turn."""
+        self.settings = settings
+        self.secrecy.guard(settings)
+        if model is None and settings.model:
+            model = RemoteModel(settings.endpoint())
+        self._asker = model and Asker(model, settings, self._system, self._calls.specs, self._emit)
+
+    def new_conversation(self) -> None:
+        with self._exclusively():
+            self._enter(Conversation.start(self.store), leaving=self.conversation)
+
+    def resume(self, conversation_id: int | None = None) -> None:
+        """Go on with a stored conversation: by default the workspace's latest."""
+        with self._exclusively():
+            if conversation_id is not None:
+                conversation = Conversation(self.store, conversation_id)
+            elif (conversation := Conversation.latest(self.store)) is None:
+                raise TuiAgentError("There is no conversation to continue in this workspace.")
+            conversation.claim()
+            self._enter(conversation, leaving=self.conversation)
+
+    def _enter(self, conversation: Conversation, leaving: Conversation | None = None) -> None:
+        branch = Branch(conversation)
+        branch.follow_head()
+        self.conversation, self.branch, self.undo = conversation, branch, UndoManager(conversation)
+        self._restore_sightings()
+        if leaving and leaving != conversation:
+            leaving.release()
+
+    def _restore_sightings(self) -> None:
+        results = (entry for entry in self.branch.entries if isinstance(entry, Result))
+        self.registry.restore(self.workspace, (s for each in results for s in each.sightings))
+        self._changes = ChangeNotes(self.conversation, self.recorder)
+
+    def follow_head(self) -> bool:
+        """Catch up with undos. True if the conversation has moved."""
+        if moved := self.branch.follow_head():
+            self._restore_sightings()
+        return moved
+
+    def measure_context(self) -> None:
+        if self._asker:
+            self._emit(events.ContextMeasured(self._asker.tokens(self.branch), None))
+
+    def start_background_work(self) -> None:
+        """The baseline and MCP servers. The first turn starts them if nothing has."""
+        for report in take_reports(self.store):
+            self._emit(events.Notice(report, "warning"))
+        self.recorder.start()
+        self.servers.start()
+
+    def interrupt(self) -> None:
+        """Stop the running turn, leaving a valid history. Waiting messages stay in the queue."""
+        self._interrupt.set()
+
+    @contextlib.contextmanager
+    def _exclusively(self) -> Iterator[None]:
+        if not self._working.acquire(blocking=False):
+            raise TuiAgentError("The agent is already working. Put messages in its queue.")
+        try:
+            yield
+        finally:
+            self._working.release()
+
+    @contextlib.contextmanager
+    def _busy(self, interrupt: Interrupt | None) -> Iterator[Interrupt]:
+        with self._exclusively():
+            self._interrupt = interrupt or Interrupt()
+            self.conversation.set_busy(True)
+            try:
+                if self.follow_head():
+                    self._emit(events.ConversationMoved())
+                yield self._interrupt
+            finally:
+                self.conversation.set_busy(False)
+
+    def run(self, prompt: str | None = None, interrupt: Interrupt | None = None) -> RunResult:
+        """Work until `prompt` and everything queued is answered. Raises `TuiAgentError`."""
+        with self._busy(interrupt) as stop:
+            if prompt is not None:
+                self.queue.put(prompt)
+            return self._run_turns(stop)
+
+    async def arun(self, prompt: str | None = None) -> RunResult:
+        """`run` on another thread. Cancelling it interrupts the turn."""
+        interrupt = Interrupt()
+        running = asyncio.ensure_future(asyncio.to_thread(self.run, prompt, interrupt))
+        try:
+            return await asyncio.shield(running)
+        except asyncio.CancelledError:
+            interrupt.set()
+            await asyncio.wait([running])
+            raise
+
+    def retry(self, interrupt: Interrupt | None = None) -> RunResult:
+        """Go on with a turn that failed or was interrupted before the model's last word."""
+        with self._busy(interrupt) as stop:
+            turn = self.conversation.head_turn
+            last = next(
+                (e for e in reversed(self.branch.entries) if isinstance(e, Prompt | Reply)), None
+            )
+            answered = last is None or (isinstance(last, Reply) and not last.message.calls)
+            if answered or turn is None or turn != self.conversation.newest_turn:
+                raise TuiAgentError("Nothing is waiting for the model's answer.")
+            return self._run_turns(stop, resuming=turn)
+
+    def _run_turns(self, interrupt: Interrupt, resuming: int = 0) -> RunResult:
+        loops: list[TurnLoop] = []
+        with contextlib.suppress(Interrupted):
+            self.start_background_work()
+            self.servers.wait_until_ready(interrupt)
+            while resuming or len(self.queue):
+                parts = (self._calls, self.registry, self._changes, self.secrecy, self._emit)
+                loops.append(TurnLoop(self.branch, self.queue, self._asker, *parts, interrupt))
+                loops[-1].run(resuming=resuming)
+                resuming = 0
+        turns = tuple(loop.number for loop in loops if loop.number)
+        return RunResult(loops[-1].text if loops else "", turns, interrupt.is_set)
+
+    def compact(self, interrupt: Interrupt | None = None) -> None:
+        """Replace, for the model, all but the latest messages with a summary."""
+        with self._busy(interrupt) as stop, contextlib.suppress(Interrupted):
+            if self._asker is None:
+                raise TuiAgentError(HOW_TO_SET_A_MODEL)
+            turn = self.conversation.head_turn
+            if turn is None or not self._asker.compact(self.branch, turn, stop, keep=0):
+                raise TuiAgentError("There is nothing to compact.")
+            self._emit(events.ContextMeasured(self._asker.tokens(self.branch), self._asker.window))

@@ -1,0 +1,77 @@
+"""Telling the model which files changed under it. It gets paths, never contents."""
+
+import os
+from collections.abc import Iterable
+from pathlib import Path
+
+from tui_agent.history import timeline
+from tui_agent.history.conversation import Conversation
+from tui_agent.history.diffs import net_changes
+from tui_agent.history.recorder import Recorder
+from tui_agent.tools.registry import Sighting
+from tui_agent.workspace.disk import Disk
+from tui_agent.workspace.state import Kind
+
+_MOST_PATHS = 30
+
+
+def _listed(paths: Iterable[str]) -> str:
+    names = sorted(paths)
+    more = f" and {len(names) - _MOST_PATHS:,} more" if len(names) > _MOST_PATHS else ""
+    return ", ".join(names[:_MOST_PATHS]) + more
+
+
+def taken_back_note(conversation: Conversation) -> str | None:
+    """What undos have done since the newest turn. Ask before beginning the next."""
+    newest = conversation.newest_turn
+    operations = timeline.turn(conversation.store, newest).take_backs if newest else ()
+    changes = net_changes(effect for each in operations for effect in each.file_effects)
+    shown = conversation.store.workspace.shown
+    paths = [shown(each.path) for each in changes if each.before != each.after]
+    notes = [f"The user took back changes to: {_listed(paths)}."] if paths else []
+    redone = {each.inverts for each in operations}
+    if any(each.files_left_of and each.id not in redone for each in operations):
+        notes.append("The user removed messages, but what was done in them may still be on disk.")
+    return " ".join([*notes, "Read files again before you change them."]) if notes else None
+
+
+class ChangeNotes:
+    def __init__(self, conversation: Conversation, recorder: Recorder) -> None:
+        self._workspace = conversation.store.workspace
+        self._recorder = recorder
+        self._checked: dict[Sighting, tuple[int, int] | None] = {}
+        self._stale: set[Sighting] = set()
+
+    def note(self, sightings: Iterable[Sighting], *, turn_start: bool) -> str | None:
+        """Each change is told once."""
+        outside = set(self._recorder.outside_changes(look=turn_start))
+        disk = Disk(self._workspace.root)
+        stale = set()
+        for seen in sightings:
+            file = Path(os.fsdecode(seen.path))
+            if seen not in self._stale and file.is_relative_to(self._workspace.root):
+                path = self._workspace.relative(file)
+                if self._differs(disk, path, seen):
+                    self._stale.add(seen)
+                    stale.add(path)
+        shown = self._workspace.shown
+        others = {path for path in outside - stale if not disk.is_folder(path)}
+        notes = []
+        if stale:
+            notes.append(f"Changed since you last read them: {_listed(map(shown, stale))}.")
+        if others:
+            notes.append(f"Changed by the user: {_listed(map(shown, others))}.")
+        return " ".join(notes) or None
+
+    def _differs(self, disk: Disk, path: str, seen: Sighting) -> bool:
+        # A cheap look is enough here: the lock itself always compares contents.
+        try:
+            status = disk.status(path)
+            now = (status.st_mtime_ns // 1_000_000, status.st_size) if status else None
+            if now == self._checked.get(seen, (seen.mtime_ms, seen.size)):
+                return False
+            self._checked[seen] = now
+            state = disk.read(path).state
+        except OSError:
+            return True
+        return state.kind is not Kind.FILE or state.hash != seen.hash

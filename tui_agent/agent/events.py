@@ -1,0 +1,118 @@
+"""What the agent reports. The screen, `run --json` and the library read the same stream."""
+
+import re
+from collections.abc import Callable
+from typing import Literal
+
+from msgspec import Struct
+
+
+def _snake_case(name: str) -> str:
+    return re.sub(r"(?<!^)(?=[A-Z])", "_", name).lower()
+
+
+class Event(Struct, frozen=True, tag=_snake_case, tag_field="event"):
+    pass
+
+
+Listener = Callable[[Event], object]
+
+
+class TurnStarted(Event, frozen=True):
+    turn: int
+
+
+class MessageDelivered(Event, frozen=True):
+    turn: int
+    text: str
+    mid_turn: bool = False
+
+
+class RequestSent(Event, frozen=True):
+    turn: int
+
+
+class TextStreamed(Event, frozen=True):
+    turn: int
+    text: str
+
+
+class ReasoningStreamed(Event, frozen=True):
+    turn: int
+    text: str
+
+
+class ReplyFinished(Event, frozen=True):
+    turn: int
+    text: str
+
+
+class Retrying(Event, frozen=True):
+    """Whatever has streamed since the last `RequestSent` is void."""
+
+    turn: int
+    reason: str
+    attempt: int
+    attempts: int
+    seconds: float
+
+
+class CallStarted(Event, frozen=True):
+    turn: int
+    call: int
+    tool: str
+    summary: str
+
+
+class CallOutput(Event, frozen=True):
+    turn: int
+    call: int
+    text: str
+
+
+class CallFinished(Event, frozen=True):
+    turn: int
+    call: int
+    ok: bool
+    text: str
+    paths: tuple[str, ...] = ()  # those it changed
+    added: int = 0
+    removed: int = 0
+    not_covered: tuple[str, ...] = ()
+
+
+class ContextMeasured(Event, frozen=True):
+    tokens: int
+    window: int | None
+
+
+class CompactionStarted(Event, frozen=True):
+    turn: int
+
+
+class Compacted(Event, frozen=True):
+    turn: int
+    summary: str
+
+
+class ConversationMoved(Event, frozen=True):
+    """An undo from outside, such as the command line, moved the head since the last turn."""
+
+
+class CoverageChanged(Event, frozen=True):
+    """Whether commands can be undone."""
+
+    progress: float | None  # of the baseline; None once it has ended
+    problem: str | None
+    files_left_out: int
+
+
+class Notice(Event, frozen=True):
+    text: str
+    level: Literal["info", "warning", "error"] = "info"
+
+
+class TurnEnded(Event, frozen=True):
+    turn: int
+    outcome: Literal["done", "interrupted", "failed"]
+    error: str = ""

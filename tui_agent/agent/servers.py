@@ -1,0 +1,76 @@
+"""Starting the user's MCP servers in the background, and registering their tools."""
+
+import contextlib
+import threading
+from collections.abc import Mapping
+
+from tui_agent.agent.events import Listener, Notice
+from tui_agent.agent.settings import McpServer
+from tui_agent.errors import TuiAgentError
+from tui_agent.interrupt import Interrupt
+from tui_agent.tools.registry import ToolRegistry
+from tui_agent.workspace.paths import Workspace
+
+
+class McpServers:
+    def __init__(
+        self,
+        configured: Mapping[str, McpServer],
+        workspace: Workspace,
+        registry: ToolRegistry,
+        emit: Listener,
+    ) -> None:
+        self.states = dict.fromkeys(configured, "starting")
+        self.failed: set[str] = set()
+        self._configured, self._workspace = configured, workspace
+        self._registry, self._emit = registry, emit
+        self._connections = contextlib.ExitStack()
+        self._closing = Interrupt()
+        self._start_once = threading.Lock()
+        self._thread = threading.Thread(target=self._connect_all, name="mcp", daemon=True)
+
+    def start(self) -> None:
+        if self._configured and self._start_once.acquire(blocking=False):
+            self._thread.start()
+
+    def wait_until_ready(self, interrupt: Interrupt) -> None:
+        """The list of tools must be whole before the first request, or the cache is lost."""
+        while self._thread.is_alive():
+            interrupt.check()
+            self._thread.join(0.05)
+
+    def close(self) -> None:
+        self._closing.set()
+        if self._thread.is_alive():
+            self._thread.join()
+        self._connections.close()
+
+    def _connect_all(self) -> None:
+        try:
+            from tui_agent.tools.mcp import McpConnection
+        except ImportError:
+            for name in self._configured:
+                self._fail(
+                    name, 'the mcp extra is not installed. Install "tui-agent[mcp]" from its source'
+                )
+            return
+        connections = {
+            name: self._connections.enter_context(
+                McpConnection(name, self._workspace, each.command, each.env, each.url, each.headers)
+            )
+            for name, each in self._configured.items()
+        }
+        for name, connection in connections.items():
+            try:
+                tools = connection.tools(self._closing)
+            except TuiAgentError as error:
+                self._fail(name, str(error))
+                continue
+            for tool in tools:
+                self._registry.register_tool(tool)
+            self.states[name] = f"{len(tools)} tools"
+
+    def _fail(self, name: str, reason: str) -> None:
+        self.states[name] = reason
+        self.failed.add(name)
+        self._emit(Notice(f"The MCP server {name} is not available: {reason}.", "warning"))

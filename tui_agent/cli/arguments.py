@@ -1,0 +1,106 @@
+"""The command line's grammar."""
+
+import argparse
+from typing import Any, NoReturn
+
+_EXIT_CODES = (
+    "Exit codes: 0 done, 1 failed or nothing to do, 2 usage, 3 conflict with nothing changed."
+)
+
+
+class _Version(argparse.Action):
+    def __call__(self, parser: argparse.ArgumentParser, *_: Any, **__: Any) -> NoReturn:
+        from importlib.metadata import version  # slow, so only when asked
+
+        print("tui-agent", version("tui-agent"))
+        parser.exit()
+
+
+def _number(text: str) -> int:
+    if not (text.isdecimal() and 0 < int(text) < 2**62):
+        raise argparse.ArgumentTypeError(f"{text!r} is not a number from 1 up")
+    return int(text)
+
+
+def _add_folder(to: argparse.ArgumentParser, default: object) -> None:
+    to.add_argument("-C", dest="folder", metavar="DIR", default=default, help="the workspace")
+
+
+def _add_agent_options(to: argparse.ArgumentParser, default: object) -> None:
+    add = to.add_argument
+    add("--approve", choices=("ask", "edits", "all"), default=default, help="what runs unasked")
+    add("--model", metavar="M", default=default, help="the model's name at its provider")
+    which = to.add_mutually_exclusive_group().add_argument
+    which(
+        "--continue",
+        dest="latest",
+        action="store_true",
+        default=default,
+        help="go on with the latest conversation",
+    )
+    which("--resume", metavar="ID", type=_number, default=default, help="go on with this one")
+
+
+def _add_take_back_options(to: argparse.ArgumentParser) -> None:
+    choices = ("stop", "merge", "keep", "overwrite")
+    to.add_argument(
+        "--on-conflict",
+        choices=choices,
+        default="stop",
+        help="for a file that has changed since (default: stop)",
+    )
+    to.add_argument("--dry-run", action="store_true", help="print the plan and change nothing")
+
+
+def parser() -> argparse.ArgumentParser:
+    top = argparse.ArgumentParser(
+        prog="tui-agent",
+        description="A terminal coding agent that you can always take back. With no command, it opens the screen.",
+        epilog=_EXIT_CODES,
+    )
+    top.set_defaults(handler="screen:open_screen")
+    _add_folder(top, None)
+    _add_agent_options(top, None)
+    top.add_argument("--demo", action="store_true", help="a guided tour with a scripted model")
+    top.add_argument("--version", action=_Version, nargs=0, help="print the version")
+    commands = top.add_subparsers(title="commands", metavar="COMMAND")
+
+    def command(name: str, handler: str, purpose: str) -> argparse.ArgumentParser:
+        sub = commands.add_parser(name, help=purpose, description=purpose, epilog=_EXIT_CODES)
+        sub.set_defaults(handler=handler, parser=sub)
+        # Suppressed, so that an option given before the command is not reset after it.
+        _add_folder(sub, argparse.SUPPRESS)
+        return sub
+
+    run = command("run", "run:run", "answer one prompt without the screen")
+    run.add_argument(
+        "prompt", nargs="?", metavar="PROMPT", help="by default, or with -, standard input"
+    )
+    _add_agent_options(run, argparse.SUPPRESS)
+    run.add_argument("--json", action="store_true", help="print one event a line")
+
+    undo = command("undo", "take_back:undo", "take back the latest turn")
+    only = undo.add_mutually_exclusive_group().add_argument
+    only("--code-only", action="store_true", help="its files, and keep its messages")
+    only("--conversation-only", action="store_true", help="its messages, and keep its files")
+    _add_take_back_options(undo)
+
+    _add_take_back_options(command("redo", "take_back:redo", "invert the latest undo or revert"))
+
+    revert = command("revert", "take_back:revert", "take back an earlier turn, keeping later work")
+    revert.add_argument("turn", type=_number, metavar="TURN")
+    revert.add_argument(
+        "--path", action="append", default=[], metavar="P", help="only this file or folder"
+    )
+    _add_take_back_options(revert)
+
+    effects = command("effects", "browse:effects", "list the current turn's calls and changes")
+    effects.add_argument("--json", action="store_true", help="with whole hashes")
+    command("log", "browse:log", "list the turns of the latest conversation")
+    diff = command("diff", "browse:diff", "print what a turn changed")
+    diff.add_argument("turn", type=_number, nargs="?", metavar="TURN", help="default: the current")
+    show = command("show", "browse:show", "print a stored version of a file")
+    show.add_argument("hash", metavar="HASH", help="four or more of its digits")
+    command("doctor", "doctor:doctor", "check the settings, the server, the watcher and the store")
+    command("gc", "browse:gc", "drop the history that is over its budgets")
+    return top

@@ -1,0 +1,47 @@
+"""The workspace and the conversation that a command acts on."""
+
+import argparse
+import contextlib
+from collections.abc import Iterator
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from tui_agent.agent.settings import load_settings
+from tui_agent.cli.output import complain
+from tui_agent.errors import TuiAgentError
+from tui_agent.workspace.paths import Workspace, find_root
+
+if TYPE_CHECKING:
+    from tui_agent.history.store import Store
+    from tui_agent.history.undo import UndoManager
+
+
+def workspace_for(arguments: argparse.Namespace) -> Workspace:
+    if arguments.folder:
+        return Workspace(Path(arguments.folder).expanduser())
+    try:
+        here = Path.cwd().resolve()
+    except FileNotFoundError:
+        raise TuiAgentError("The current folder has been deleted.") from None
+    return Workspace(find_root(here), here)
+
+
+@contextlib.contextmanager
+def opened_store(arguments: argparse.Namespace) -> "Iterator[Store]":
+    # Imported here, as the screen needs `workspace_for` before its first paint.
+    from tui_agent.history.intent import take_reports
+    from tui_agent.history.opening import open_store
+
+    with contextlib.closing(open_store(workspace_for(arguments), load_settings().budgets)) as store:
+        for report in take_reports(store):
+            complain(report)
+        yield store
+
+
+def latest(store: "Store") -> "UndoManager":
+    from tui_agent.history.conversation import Conversation
+    from tui_agent.history.undo import UndoManager
+
+    if (conversation := Conversation.latest(store)) is None:
+        raise TuiAgentError(f"There is no history for {store.workspace.root} yet.")
+    return UndoManager(conversation)

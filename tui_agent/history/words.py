@@ -1,0 +1,40 @@
+"""The record as lines of text, for the command line and the transcript alike."""
+
+from collections.abc import Iterator
+
+from tui_agent.history.records import FileEffect, Origin, Standing, Turn, action_between
+from tui_agent.printable import printable_line
+from tui_agent.workspace.state import FileState, Kind, short
+
+
+def headline(text: str, most: int = 80) -> str:
+    first, _, rest = text.strip()[: most + 2].partition("\n")
+    return printable_line(first[:most]) + ("…" if rest or len(first) > most else "")
+
+
+def change_line(path: str, before: FileState, after: FileState) -> str:
+    name = printable_line(path) + ("/" if Kind.FOLDER in (before.kind, after.kind) else "")
+    line = f"{action_between(before, after)} {name}"
+    if before.hash or after.hash:
+        line += f"  {short(before.hash)} → {short(after.hash)}"
+    if before.kind is after.kind and before.mode != after.mode:
+        line += f"  mode {before.mode:o} → {after.mode:o}"
+    return line
+
+
+def _effect_line(effect: FileEffect) -> str:
+    notes = [effect.origin] if effect.origin is not Origin.TOOL else []
+    standing = [effect.standing] if effect.standing is not Standing.APPLIED else []
+    note = f"  ({', '.join([*notes, *standing])})" if notes or standing else ""
+    return change_line(effect.path, effect.before, effect.after) + note
+
+
+def effects_lines(turn: Turn) -> Iterator[str]:
+    yield f"Turn {turn.id}: {headline(turn.prompt)}"
+    for call in turn.calls:
+        name = printable_line(call.tool)
+        yield f"  {name} {headline(call.summary, 60)}  [{call.status}, {call.reversibility}]"
+        yield from (f"    {_effect_line(effect)}" for effect in call.file_effects)
+        yield from (f"    not covered: {printable_line(str(gap))}" for gap in call.uncovered)
+    if not turn.calls:
+        yield "  It called no tools."
