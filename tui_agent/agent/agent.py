@@ -131,7 +131,8 @@ class Agent:
         self.secrecy.guard(settings)
         if model is None and settings.model:
             model = RemoteModel(settings.endpoint())
-        self._asker = model and Asker(model, settings, self._system, self._calls.specs, self._emit)
+        parts = (settings, self._system, self._calls.specs, self._emit)
+        self._asker = None if model is None else Asker(model, *parts)
 
     def new_conversation(self) -> None:
         with self._exclusively():
@@ -140,9 +141,10 @@ class Agent:
     def resume(self, conversation_id: int | None = None) -> None:
         """Go on with a stored conversation: by default the workspace's latest."""
         with self._exclusively():
+            conversation = Conversation.latest(self.store)
             if conversation_id is not None:
                 conversation = Conversation(self.store, conversation_id)
-            elif (conversation := Conversation.latest(self.store)) is None:
+            if conversation is None:
                 raise TuiAgentError("There is no conversation to continue in this workspace.")
             conversation.claim()
             self._enter(conversation, leaving=self.conversation)

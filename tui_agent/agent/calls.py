@@ -30,14 +30,8 @@ _CALLS_AT_ONCE = 8
 
 
 def finished_event(turn: int, result: Result, record: ToolCallRecord | None) -> CallFinished:
-    effects = record.file_effects if record else ()
-    return CallFinished(
-        *(turn, result.record, result.ok, result.text),
-        paths=tuple(dict.fromkeys(effect.path for effect in effects)),
-        added=sum(effect.added for effect in effects),
-        removed=sum(effect.removed for effect in effects),
-        not_covered=tuple(map(str, record.uncovered)) if record else (),
-    )
+    effects, gaps = (record.file_effects, record.uncovered) if record else ((), ())
+    return CallFinished(turn, result.record, result.ok, result.text, effects, tuple(map(str, gaps)))
 
 
 class CallRunner:
@@ -111,7 +105,7 @@ class CallRunner:
         record = journal.begin_call(
             store, turn, call.name, stored_arguments, summary, reversibility
         )
-        self._emit(CallStarted(turn, record, call.name, summary))
+        self._emit(CallStarted(turn, record, call.name, summary, by_user=not ask))
         context = CallContext(
             call=record,
             interrupt=interrupt,

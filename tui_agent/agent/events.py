@@ -6,6 +6,8 @@ from typing import Literal
 
 from msgspec import Struct
 
+from tui_agent.history.records import FileEffect
+
 
 def _snake_case(name: str) -> str:
     return re.sub(r"(?<!^)(?=[A-Z])", "_", name).lower()
@@ -15,7 +17,7 @@ class Event(Struct, frozen=True, tag=_snake_case, tag_field="event"):
     pass
 
 
-Listener = Callable[[Event], object]
+Listener = Callable[[Event], None]
 
 
 class TurnStarted(Event, frozen=True):
@@ -62,6 +64,7 @@ class CallStarted(Event, frozen=True):
     call: int
     tool: str
     summary: str
+    by_user: bool = False  # a `!command`
 
 
 class CallOutput(Event, frozen=True):
@@ -75,9 +78,7 @@ class CallFinished(Event, frozen=True):
     call: int
     ok: bool
     text: str
-    paths: tuple[str, ...] = ()  # those it changed
-    added: int = 0
-    removed: int = 0
+    file_effects: tuple[FileEffect, ...] = ()
     not_covered: tuple[str, ...] = ()
 
 

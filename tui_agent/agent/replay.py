@@ -28,7 +28,8 @@ def replay(branch: Branch, start: int = 0) -> Iterator[events.Event]:
                     yield events.TextStreamed(turn, message.text)
                 yield events.ReplyFinished(turn, message.text)
             case Result():
-                yield events.CallStarted(turn, entry.record, entry.tool, entry.summary)
+                by_user = entry.call_id is None
+                yield events.CallStarted(turn, entry.record, entry.tool, entry.summary, by_user)
                 yield finished_event(turn, entry, records.get(entry.record))
             case Summary():
                 yield events.Compacted(turn, entry.text)

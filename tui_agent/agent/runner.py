@@ -32,6 +32,10 @@ class Runner:
             self._stalled = False
             self._changed.notify_all()
 
+    @property
+    def busy(self) -> bool:
+        return self._running is not None
+
     def do(self, work: Work) -> None:
         """Such as a compaction. It starts when the current work has ended."""
         with self._changed:

@@ -3,11 +3,11 @@
 Nothing is ever read from the workspace, so a repository cannot change them.
 """
 
+import dataclasses
 import json
 import os
 import tempfile
 import tomllib
-from collections.abc import Mapping
 from pathlib import Path
 from typing import Annotated, Literal
 
@@ -67,8 +67,8 @@ class Settings(Struct, frozen=True, forbid_unknown_fields=True):
     def __repr__(self) -> str:
         return f"Settings(model={self.model!r}, ...)"  # never the key
 
-    def endpoint(self, env: Mapping[str, str] = os.environ) -> Endpoint:
-        """A key belongs to its endpoint, and goes to no other."""
+    def own_endpoint(self) -> Endpoint:
+        """As the file describes it. A key belongs to its endpoint, and goes to no other."""
         preset = PRESETS.get(self.provider or ("" if self.base_url else "openai"))
         url = self.base_url or (preset.base_url if preset else "")
         variable = self.api_key_env
@@ -76,13 +76,25 @@ class Settings(Struct, frozen=True, forbid_unknown_fields=True):
             variable = preset.key_variable or ""
         if not variable and _same(url, PRESETS["openai"].base_url):
             variable = "OPENAI_API_KEY"
-        key = self.api_key or env.get(variable, "")
-        if override := env.get("OPENAI_BASE_URL", "").strip():
-            given = env.get("OPENAI_API_KEY", "")
-            if not _same(override, url):
-                return Endpoint(override, self.model, given.strip())
-            key = given or key
+        key = self.api_key or os.environ.get(variable, "")
         return Endpoint(url, self.model, key.strip(), self.protocol, self.provider or None)
+
+    def endpoint(self) -> Endpoint:
+        """The same, under the environment."""
+        own = self.own_endpoint()
+        url, key = (
+            os.environ.get(f"OPENAI_{each}", "").strip() for each in ("BASE_URL", "API_KEY")
+        )
+        if url and not _same(url, own.base_url):
+            return Endpoint(
+                url, self.model, key, None if self.base_url or self.provider else self.protocol
+            )
+        is_its_key = url or _same(own.base_url, PRESETS["openai"].base_url)
+        return (
+            dataclasses.replace(own, api_key=key)
+            if key and is_its_key and not self.api_key_env
+            else own
+        )
 
 
 def _same(one: str, other: str) -> bool:

@@ -55,7 +55,8 @@ def _add_take_back_options(to: argparse.ArgumentParser) -> None:
 def parser() -> argparse.ArgumentParser:
     top = argparse.ArgumentParser(
         prog="tui-agent",
-        description="A terminal coding agent that you can always take back. With no command, it opens the screen.",
+        description="A terminal coding agent that you can always take back. "
+        "With no command, it opens the screen.",
         epilog=_EXIT_CODES,
     )
     top.set_defaults(handler="screen:open_screen")

@@ -15,7 +15,7 @@ from tui_agent.history.patch import readable_patch
 from tui_agent.history.prune import prune
 from tui_agent.history.records import FileEffect, Standing, ToolCallRecord, Turn
 from tui_agent.history.store import Store
-from tui_agent.history.words import change_line, effects_lines, headline
+from tui_agent.history.words import change_line, effects_lines, headline, tally
 from tui_agent.printable import counted
 from tui_agent.workspace.disk import MEGABYTE
 from tui_agent.workspace.text import decode
@@ -82,15 +82,11 @@ def log(arguments: argparse.Namespace) -> int:
             say(f"  ↩ {operation.title}")
             for effect in operation.file_effects:
                 say(f"      {change_line(effect.path, effect.before, effect.after)}")
-        made = turn.file_effects
         when = time.strftime("%Y-%m-%d %H:%M", time.localtime(turn.started))
-        files = counted(len({effect.path for effect in made}), "path")
-        lines = f"+{sum(each.added for each in made)} −{sum(each.removed for each in made)}"
-        changes = f"  {files} {lines}" if made else ""
+        changes = f"  {tally(turn.file_effects)}".rstrip()
         mark = "●" if turn.id in on_branch else "○"
-        say(
-            f"{mark} {turn.id}  {when}  {headline(turn.prompt, 60)}{changes}{_fate(turn, turn.id in on_branch)}"
-        )
+        fate = _fate(turn, turn.id in on_branch)
+        say(f"{mark} {turn.id}  {when}  {headline(turn.prompt, 60)}{changes}{fate}")
     return DONE
 
 

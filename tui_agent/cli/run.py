@@ -15,7 +15,7 @@ from tui_agent.agent.settings import HOW_TO_SET_A_MODEL, load_settings
 from tui_agent.cli.output import DONE, INTERRUPTED, complain, say
 from tui_agent.cli.place import workspace_for
 from tui_agent.errors import TuiAgentError
-from tui_agent.history.words import headline
+from tui_agent.history.words import headline, tally
 from tui_agent.interrupt import Interrupt
 from tui_agent.workspace.system import ENDING_SIGNALS
 from tui_agent.workspace.text import decode
@@ -63,7 +63,7 @@ class _Printer:
             case events.CallStarted():
                 self._calls[event.call] = headline(f"{event.tool} {event.summary}")
             case events.CallFinished():
-                lines = f"  +{event.added} −{event.removed}" if event.paths else ""
+                lines = f"  {tally(event.file_effects)}".rstrip()
                 last_line = event.text.strip().rpartition("\n")[2]
                 why = (
                     ""

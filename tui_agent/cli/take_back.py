@@ -1,7 +1,6 @@
 """`undo`, `redo` and `revert`."""
 
 import argparse
-import os
 from collections.abc import Callable
 
 from tui_agent.cli.output import CONFLICT, DONE, FAILED, complain, say
@@ -12,7 +11,6 @@ from tui_agent.history.transaction import ConflictError
 from tui_agent.history.undo import UndoManager
 from tui_agent.history.words import change_line
 from tui_agent.printable import printable_line
-from tui_agent.workspace.paths import Workspace
 
 
 def undo(arguments: argparse.Namespace) -> int:
@@ -27,18 +25,10 @@ def redo(arguments: argparse.Namespace) -> int:
 def revert(arguments: argparse.Namespace) -> int:
     def plan(manager: UndoManager) -> Plan:
         workspace = manager.conversation.store.workspace
-        paths = [_recorded(workspace, path) for path in arguments.path]
+        paths = [workspace.recorded(path) for path in arguments.path]
         return manager.plan_revert(arguments.turn, paths=paths)
 
     return _take_back(arguments, plan)
-
-
-def _recorded(workspace: Workspace, given: str) -> str:
-    """Its last part may be a link that the turn made, so that one is not followed."""
-    folder, name = os.path.split(os.path.normpath(given))
-    if name in (".", ".."):
-        return workspace.resolve(given)
-    return f"{workspace.resolve(folder or '.')}/{name}".lstrip("/")
 
 
 def _take_back(arguments: argparse.Namespace, make_plan: Callable[[UndoManager], Plan]) -> int:
@@ -66,7 +56,7 @@ def _standing(file: PlannedFile) -> str:
     if not file.selected_by_default:
         return "  (unattributed: left unless named with revert --path)"
     if file.conflict:
-        return f"  (conflict: {'merges' if file.conflict.merges_cleanly else 'does not merge'} cleanly)"
+        return f"  (conflict: {'merges' if _merges(file) else 'does not merge'} cleanly)"
     return "  (observed during a command)" if file.origin is Origin.OBSERVED else ""
 
 

@@ -1,9 +1,9 @@
 """The record as lines of text, for the command line and the transcript alike."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
 from tui_agent.history.records import FileEffect, Origin, Standing, Turn, action_between
-from tui_agent.printable import printable_line
+from tui_agent.printable import counted, printable_line
 from tui_agent.workspace.state import FileState, Kind, short
 
 
@@ -20,6 +20,17 @@ def change_line(path: str, before: FileState, after: FileState) -> str:
     if before.kind is after.kind and before.mode != after.mode:
         line += f"  mode {before.mode:o} → {after.mode:o}"
     return line
+
+
+def tally(effects: Sequence[FileEffect]) -> str:
+    """Such as "+3 −1" for lines in one file, or "2 files +3 −1"."""
+    files = {e.path for e in effects if e.before.hash or e.after.hash}
+    added, removed = sum(e.added for e in effects), sum(e.removed for e in effects)
+    lines = f"+{added} −{removed}" if added or removed else ""
+    if lines and len(files) == 1:
+        return lines
+    count = counted(len(files), "file") if files else counted(len(effects), "folder")
+    return f"{count} {lines}".strip() if effects else ""
 
 
 def _effect_line(effect: FileEffect) -> str:

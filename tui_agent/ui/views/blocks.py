@@ -48,9 +48,14 @@ class ToolBlock(Block):
     state: Literal["running", "ok", "failed"] = "running"
     detail: str = ""
     diffs: "Sequence[FileDiff]" = ()  # may be lazy; it is read only off the event loop
+    tail: int = 0  # how many last lines of its output still show once it has ended
     output: CommandOutput = field(default_factory=CommandOutput, init=False, repr=False)
 
     def append_output(self, text: str) -> None:
+        self.output.append(text)
+
+    def set_output(self, text: str) -> None:
+        self.output = CommandOutput()
         self.output.append(text)
 
 

@@ -49,10 +49,14 @@ class ToolPresenter(Presenter):
         output, state = self._block.output, self._block.state
         if self.expanded:
             return output.lines()
-        if state == "ok":
-            return ()
         if state == "running":
             return output.lines()[-LIVE_LINES:]
+        if tail := self._block.tail:
+            if (hidden := output.line_count - tail) <= 1:
+                return output.lines()
+            return [Remark(f"… {counted(hidden, 'earlier line')}"), *output.lines()[-tail:]]
+        if state == "ok":
+            return ()
         if (hidden := output.line_count - ERROR_LINES) <= 1:
             return output.lines()
         return [*output.lines()[:ERROR_LINES], Remark(f"… {counted(hidden, 'more line')}")]

@@ -1,0 +1,111 @@
+"""The Textual app: themes, keys, start-up and the way out."""
+
+import asyncio
+import gc
+import signal
+import threading
+import time
+import traceback
+from typing import TYPE_CHECKING, ClassVar, Literal
+
+from rich.text import Text
+from textual.app import App
+from textual.binding import BindingType
+
+from tui_agent.errors import TuiAgentError
+from tui_agent.printable import printable
+from tui_agent.ui.keys import APP_KEYS
+from tui_agent.ui.launch import Launch
+from tui_agent.ui.main_screen import MainScreen
+from tui_agent.ui.views.palette import THEMES
+from tui_agent.workspace.system import ENDING_SIGNALS
+
+if TYPE_CHECKING:
+    from tui_agent.ui.session import Session
+
+_QUIT_SECONDS = 1.5
+
+
+class AgentApp(App[Literal["demo"]], inherit_bindings=False):
+    """Call `end_session` once it has stopped running."""
+
+    CSS_PATH = "app.tcss"
+    ENABLE_COMMAND_PALETTE = False
+    BINDINGS: ClassVar[list[BindingType]] = list(APP_KEYS)
+
+    def __init__(self, launch: Launch) -> None:
+        super().__init__()
+        self.launch = launch
+        self.failure: str | None = None  # why it could not start
+        self.animation_level = "none"
+        self._session: Session | None = None
+        self._opening = threading.Lock()
+        self._last_cancel = -_QUIT_SECONDS
+        for theme in THEMES:
+            self.register_theme(theme)
+        self.theme = launch.settings.theme
+
+    def get_default_screen(self) -> MainScreen:
+        self.main = MainScreen(self.launch)
+        return self.main
+
+    def on_mount(self) -> None:
+        if self.launch.settings.keys:
+            self.set_keymap(self.launch.settings.keys)
+        if not self.is_headless:
+            loop = asyncio.get_running_loop()
+            for number in ENDING_SIGNALS:
+                signal.signal(number, lambda *_: loop.call_soon_threadsafe(self.exit))
+
+    def on_ready(self) -> None:
+        self.run_worker(self._start())
+
+    async def _start(self) -> None:
+        """All that is slow to import loads here, on another thread, behind the first paint."""
+        try:
+            session = await asyncio.to_thread(self._open_session)
+            await session.attach()
+            self.main.join(session)
+            if self.launch.demo:
+                from tui_agent.ui.demo_guide import DemoGuide
+
+                DemoGuide(session).begin()
+            await asyncio.to_thread(session.warm_up)
+        except (TuiAgentError, OSError) as error:
+            self.failure = str(error)
+            self.exit(return_code=1)
+        if not self.is_headless:
+            # Modules and widgets live to the end, so the collector need never walk them.
+            gc.freeze()
+            gc.enable()
+
+    def _open_session(self) -> "Session":
+        with self._opening:
+            from tui_agent.agent.demo import DemoModel
+            from tui_agent.ui.session import Session
+
+            model = DemoModel(self.main.queue) if self.launch.demo else None
+            self._session = Session(self.main, self.launch, model)
+            return self._session
+
+    def end_session(self) -> None:
+        with self._opening:
+            if self._session:
+                self._session.close(self.main.unsent)
+                self._session = None
+
+    def action_cancel(self) -> None:
+        main, now = self.main, time.monotonic()
+        if now - self._last_cancel < _QUIT_SECONDS:
+            self.exit()
+        elif self.screen is main and main.composer.text:
+            main.composer.discard()
+        elif not main.interrupt():
+            self._last_cancel = now
+            main.status.set(hint="Ctrl+C again quits")
+            self.set_timer(_QUIT_SECONDS, lambda: main.status.set(hint=""))
+
+    def _fatal_error(self) -> None:
+        # Textual's own report prints local variables, one of which may be the key.
+        self._exit_renderables.append(Text(printable(traceback.format_exc())))
+        self._close_messages_no_wait()

@@ -1,0 +1,1 @@
+"""Dialogs that the user opens: lists to pick from, help and setup."""

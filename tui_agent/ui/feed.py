@@ -1,0 +1,89 @@
+"""Showing the agent's events: in the transcript, the status line and the timeline."""
+
+import time
+from typing import TYPE_CHECKING
+
+from tui_agent.agent import events
+from tui_agent.agent.agent import Agent
+from tui_agent.ui.blocks import BlockBuilder
+from tui_agent.ui.review.review import Review
+from tui_agent.ui.views.blocks import Block, NoticeBlock
+
+if TYPE_CHECKING:
+    from tui_agent.ui.main_screen import MainScreen
+
+_TICK_SECONDS = 0.2
+_ACTIVITIES: dict[type[events.Event], str] = {
+    events.RequestSent: "thinking",
+    events.ReasoningStreamed: "thinking",
+    events.TextStreamed: "writing",
+    events.Retrying: "waiting to retry",
+    events.CompactionStarted: "compacting",
+}
+
+
+class Busy(events.Event, frozen=True):
+    """From the runner, in order with the agent's own events."""
+
+    busy: bool
+
+
+class Feed:
+    def __init__(self, screen: "MainScreen", agent: Agent, review: Review) -> None:
+        self.busy = False
+        self._screen, self._agent, self._review = screen, agent, review
+        self._changed: dict[Block, None] = {}
+        self._builder = BlockBuilder(agent.store, screen.transcript.add, self._changed.setdefault)
+        self._ticker = screen.set_interval(_TICK_SECONDS, self._tick, pause=True)
+        self._last_drawn = 0.0
+
+    def draw(self, batch: list[events.Event]) -> None:
+        for event in batch:
+            self._builder.take(event)
+            self._follow(event)
+        self._screen.composer.set_busy(self.busy)
+        self._refresh()
+
+    def _tick(self) -> None:
+        if time.monotonic() - self._last_drawn > _TICK_SECONDS / 2:  # else the stream turns it
+            self._refresh()
+
+    def _refresh(self) -> None:
+        self._last_drawn = time.monotonic()
+        self._builder.tick()
+        for block in self._changed:
+            self._screen.transcript.changed(block)
+        self._changed.clear()
+        self._screen.status.redraw()
+
+    def _follow(self, event: events.Event) -> None:
+        status = self._screen.status
+        if activity := _ACTIVITIES.get(type(event)):
+            status.set(activity=activity)
+        match event:
+            case Busy(busy):
+                self._set_busy(busy)
+            case events.CallStarted():
+                status.set(activity=f"running {event.tool}")
+            case events.CallFinished() | events.TurnStarted() | events.TurnEnded():
+                self._review.turn_changed(event.turn)
+            case events.ContextMeasured():
+                status.set(tokens=event.tokens, window=event.window or status.status.window)
+            case events.CoverageChanged():
+                if event.problem:
+                    text = f"Commands cannot be undone here, as {event.problem}. File edits can."
+                    self._screen.transcript.add(NoticeBlock(text, "warning"))
+                facts = {"uncovered": event.problem, "files_left_out": event.files_left_out}
+                status.set(baseline=event.progress, **facts)
+
+    def _set_busy(self, busy: bool) -> None:
+        self.busy = busy
+        running = self._agent.jobs.running
+        activity = "working" if busy else ""
+        self._screen.status.set(activity=activity, since=time.monotonic(), jobs=running)
+        if busy:
+            self._ticker.resume()
+        else:
+            self._ticker.pause()
+            if self._agent.settings.bell and not self._screen.app.app_focus:
+                self._screen.app.bell()

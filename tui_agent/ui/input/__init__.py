@@ -1,0 +1,1 @@
+"""The input, and the strips above it: completions, the queue and questions."""

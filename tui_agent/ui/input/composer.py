@@ -1,0 +1,198 @@
+"""The input. It is always there, and nothing that the agent does takes its keys."""
+
+from dataclasses import dataclass
+from typing import ClassVar
+
+from textual import events
+from textual.binding import BindingType
+from textual.message import Message
+from textual.widgets import TextArea
+
+from tui_agent.errors import TuiAgentError
+from tui_agent.ui.editor import edit_bytes
+from tui_agent.ui.input.completions import Completions
+from tui_agent.ui.input.keys import INPUT_KEYS
+from tui_agent.ui.input.pastes import Pastes
+
+_MOST_ROWS = 8
+
+
+class Composer(TextArea):
+    BINDINGS: ClassVar[list[BindingType]] = list(INPUT_KEYS)
+
+    @dataclass
+    class Submitted(Message):
+        text: str
+        held: bool
+
+    @dataclass
+    class Paged(Message):
+        pages: int
+
+    class Escaped(Message):
+        pass
+
+    class QueueWanted(Message):
+        """Up was pressed in an empty input while messages wait."""
+
+    def __init__(self, completions: Completions) -> None:
+        super().__init__(
+            highlight_cursor_line=False,
+            placeholder="Ask for a change.  / commands   @ files   ! shell",
+        )
+        self.cursor_blink = False  # an idle screen then costs nothing
+        self.match_cursor_bracket = False
+        self.earlier_prompts: list[str] = []
+        self._completions = completions
+        self._pastes = Pastes()
+        self._agent_is_busy = False
+        self.has_queued = False
+        self._recalled: int | None = None
+        self._before_recall = ""
+        self._put_there = ""  # by us, not typed, and so not worth suggestions
+        self._rows = 1
+
+    @property
+    def message(self) -> str:
+        return self._pastes.unfold(self.text)
+
+    def set_busy(self, busy: bool) -> None:
+        if busy != self._agent_is_busy:
+            self._agent_is_busy = busy
+            self.refresh_bindings()
+
+    def fill(self, *messages: str) -> None:
+        """Put `messages` in front of whatever is being typed."""
+        parts = [*map(self._pastes.fold, messages), self.text]
+        self._show("\n\n".join(filter(None, parts)))
+
+    def discard(self) -> None:
+        """Clear it. Up brings it back."""
+        self.offer_on_up(self.message)
+        self._show("")
+
+    def offer_on_up(self, message: str) -> None:
+        self._recalled = None
+        if message.strip() and self.earlier_prompts[-1:] != [message]:
+            self.earlier_prompts.append(message)
+
+    def _show(self, text: str) -> None:
+        self.replace(text, (0, 0), self.document.end)
+        self.move_cursor(self.document.end)
+        self._put_there = text
+
+    async def on_key(self, event: events.Key) -> None:
+        # Left to bubble, a bound key would act after the letters typed behind it.
+        active = None if event.is_printable else self.screen.active_bindings.get(event.key)
+        if active and active.node is self:
+            event.stop()
+            event.prevent_default()
+            await self.run_action(active.binding.action)
+
+    def on_paste(self, event: events.Paste) -> None:
+        event.stop()
+        event.prevent_default()
+        self._type(self._pastes.fold(event.text))
+
+    def _type(self, text: str) -> None:
+        self.replace(text, *self.selection, maintain_selection_offset=False)
+
+    def on_text_area_changed(self, event: TextArea.Changed) -> None:
+        event.stop()
+        self._fit()
+        self._suggest()
+
+    def on_text_area_selection_changed(self, event: TextArea.SelectionChanged) -> None:
+        event.stop()
+
+    def on_resize(self) -> None:
+        self.call_next(self._fit)
+
+    def _fit(self) -> None:
+        if (rows := min(_MOST_ROWS, self.wrapped_document.height)) != self._rows:
+            self.styles.height = self._rows = rows
+
+    def _before_cursor(self) -> str:
+        row, column = self.cursor_location
+        return "\n" * bool(row) + self.document[row][:column]
+
+    def _suggest(self) -> None:
+        typed = self.text != self._put_there
+        self._completions.suggest(self._before_cursor() if typed else "")
+
+    def check_action(self, action: str, parameters: tuple[object, ...]) -> bool | None:
+        if action == "complete":
+            return self._completions.is_open
+        return self._agent_is_busy or action not in ("interrupt", "send_later")
+
+    def action_send(self, held: bool = False) -> None:
+        if (message := self.message).strip():
+            self.offer_on_up(message)
+            self.post_message(self.Submitted(message, held))
+            self._show("")
+
+    def action_send_later(self) -> None:
+        self.action_send(held=True)
+
+    def action_new_line(self) -> None:
+        self._type("\n")
+
+    def action_complete(self) -> None:
+        if completion := self._completions.accept(self._before_cursor()):
+            row, column = self.cursor_location
+            typed, text = completion
+            self.replace(
+                text, (row, column - typed), (row, column), maintain_selection_offset=False
+            )
+
+    def action_interrupt(self) -> None:
+        self.action_escape()
+
+    def action_escape(self) -> None:
+        if self._completions.is_open:
+            self._completions.suggest("")
+        else:
+            self.post_message(self.Escaped())
+
+    def action_page(self, pages: int) -> None:
+        self.post_message(self.Paged(pages))
+
+    def action_up(self) -> None:
+        if self._completions.is_open:
+            self._completions.step(-1)
+        elif not self.navigator.is_first_wrapped_line(self.cursor_location):
+            self.action_cursor_up()
+        elif self.has_queued and not self.text:
+            self.post_message(self.QueueWanted())
+        else:
+            self._recall(-1)
+
+    def action_down(self) -> None:
+        if self._completions.is_open:
+            self._completions.step(1)
+        elif not self.navigator.is_last_wrapped_line(self.cursor_location):
+            self.action_cursor_down()
+        else:
+            self._recall(1)
+
+    def _recall(self, step: int) -> None:
+        count = len(self.earlier_prompts)
+        if self._recalled is None:
+            self._before_recall = self.text
+        index = (count if self._recalled is None else self._recalled) + step
+        if 0 <= index < count:
+            self._recalled = index
+            self._show(self._pastes.fold(self.earlier_prompts[index]))
+        elif index == count:
+            self._recalled = None
+            self._show(self._before_recall)
+
+    def action_open_editor(self) -> None:
+        from tui_agent.workspace.text import decode
+
+        try:
+            written = edit_bytes(self.app, self.message.encode(errors="replace"), "message.md")
+        except (TuiAgentError, OSError) as error:
+            self.notify(str(error), severity="error", markup=False)
+        else:
+            self._show(self._pastes.fold(decode(written).rstrip()))

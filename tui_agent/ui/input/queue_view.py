@@ -1,0 +1,64 @@
+"""The messages that wait, each with when it will be delivered."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import ClassVar, Literal
+
+from textual.binding import BindingType
+from textual.message import Message
+
+from tui_agent.agent.queue import QueuedMessage
+from tui_agent.printable import counted
+from tui_agent.ui.input.keys import QUEUE_KEYS
+from tui_agent.ui.views.line_view import LineView
+from tui_agent.ui.views.rows import PLAIN, Row
+
+_MOST_SHOWN = 4
+Intent = Literal["edit", "drop", "hold"]
+
+
+class QueueView(LineView):
+    BINDINGS: ClassVar[list[BindingType]] = list(QUEUE_KEYS)
+    CURSOR_NEEDS_FOCUS = True
+    FOLLOWS_END = True
+
+    @dataclass
+    class Chosen(Message):
+        intent: Intent
+        message: QueuedMessage
+
+    _waiting: Sequence[QueuedMessage] = ()
+
+    def show(self, waiting: Sequence[QueuedMessage]) -> None:
+        if waiting == self._waiting:
+            return
+        self._waiting = waiting
+        self.display = bool(waiting)
+        self.styles.height = 1 + min(len(waiting), _MOST_SHOWN)
+        self.set_title(f"{counted(len(waiting), 'message')} queued", "↑ edit  Tab choose")
+        self.invalidate()
+
+    def item_count(self) -> int:
+        return len(self._waiting)
+
+    def lay_out(self, item: int, part: int, width: int) -> list[Row]:
+        message, muted = self._waiting[item], self.palette.muted
+        text = "!" * message.is_command + " ".join(message.text[: 4 * width].split())
+        fate = "held until the turn ends" if message.held else "goes at the next gap"
+        return [Row([(text, PLAIN)], [("queued: ", muted)], [(fate, muted)])]
+
+    def on_focus(self) -> None:
+        self.move_cursor(len(self._waiting) - 1)
+
+    def _choose(self, intent: Intent) -> None:
+        if (item := self.cursor) is not None:
+            self.post_message(self.Chosen(intent, self._waiting[item]))
+
+    def action_activate(self) -> None:
+        self._choose("edit")
+
+    def action_drop(self) -> None:
+        self._choose("drop")
+
+    def action_hold(self) -> None:
+        self._choose("hold")

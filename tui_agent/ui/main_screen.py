@@ -1,0 +1,224 @@
+"""The one main screen: it composes the parts and routes their messages."""
+
+import asyncio
+import time
+from typing import TYPE_CHECKING, ClassVar, Literal
+
+from textual.app import ComposeResult
+from textual.binding import BindingType
+from textual.containers import Horizontal
+from textual.screen import Screen
+from textual.widgets import Static
+
+from tui_agent.agent.queue import MessageQueue, QueuedMessage
+from tui_agent.errors import TuiAgentError
+from tui_agent.ui.frames import Frames
+from tui_agent.ui.input.completions import Completions
+from tui_agent.ui.input.composer import Composer
+from tui_agent.ui.input.keys import QUESTION_KEYS
+from tui_agent.ui.input.queue_view import QueueView
+from tui_agent.ui.input.submission import command_name
+from tui_agent.ui.keys import MAIN_KEYS
+from tui_agent.ui.launch import Launch
+from tui_agent.ui.review.panes import Panes
+from tui_agent.ui.status import StatusLine
+from tui_agent.ui.views.blocks import NoticeBlock
+from tui_agent.ui.views.key_hints import KeyHints, key_label
+from tui_agent.ui.views.transcript import Transcript
+
+if TYPE_CHECKING:
+    from tui_agent.agent.approvals import Answer, Question
+    from tui_agent.ui.input.question import Choice, QuestionPanel
+    from tui_agent.ui.session import Session
+
+_DOUBLE_PRESS_SECONDS = 1.0
+_QUEUE_SECONDS = 0.05  # a message that is delivered at once never flashes up as queued
+NO_MODEL = (
+    "No model is set yet.\n"
+    "  /setup  connects one: OpenAI, OpenRouter, Ollama, or any server like them\n"
+    "  /demo   is a two-minute tour with a scripted model, and needs no key\n"
+    "Or start with TUI_AGENT_MODEL, OPENAI_API_KEY and OPENAI_BASE_URL set."
+)
+
+
+class MainScreen(Screen[None]):
+    AUTO_FOCUS = "Composer"
+    BINDINGS: ClassVar[list[BindingType]] = [*QUESTION_KEYS, *MAIN_KEYS]
+
+    def __init__(self, launch: Launch) -> None:
+        super().__init__()
+        self.queue = MessageQueue()
+        self.transcript = Transcript()
+        self.panes = Panes(self.transcript)
+        self.completions = Completions()
+        self.composer = Composer(self.completions)
+        self.status = StatusLine()
+        self.session: Session | None = None
+        self._launch = launch
+        self._queue_view = QueueView()
+        self._question: QuestionPanel | None = None
+        self._has_session = asyncio.Event()
+        self._last_escape = -_DOUBLE_PRESS_SECONDS
+
+    def compose(self) -> ComposeResult:
+        yield self.panes
+        yield self._queue_view
+        yield self.completions
+        yield self.status
+        yield Horizontal(Static("›", id="prompt-mark"), self.composer, id="input")
+        yield KeyHints()
+
+    def on_mount(self) -> None:
+        settings = self._launch.settings
+        self.status.set(model=settings.model, approve=settings.approve)
+        queue_changes: Frames[None] = Frames(lambda _: self._show_queue(), _QUEUE_SECONDS)
+        self.queue.subscribe(lambda: queue_changes.put(None))
+        if not settings.model:
+            self.say(NO_MODEL)
+
+    def join(self, session: "Session") -> None:
+        self.session = session
+        self._has_session.set()
+        self._show_queue()
+
+    def say(self, text: str, level: Literal["info", "warning", "error"] = "info") -> None:
+        self.transcript.add(NoticeBlock(text, level))
+        self.transcript.scroll_to_end()
+
+    @property
+    def unsent(self) -> str:
+        texts = [*map(_as_typed, self.queue.waiting), self.composer.message]
+        return "\n\n".join(text for text in texts if text.strip())
+
+    def _show_queue(self) -> None:
+        if not self.is_running:
+            return
+        waiting = self.queue.waiting
+        if not waiting and self._queue_view.has_focus:
+            self.composer.focus()
+        self._queue_view.show(waiting)
+        self.composer.has_queued = bool(waiting)
+        if self.session:
+            self.session.keep_unsent(self.unsent)
+
+    def return_queue_to_input(self) -> None:
+        if waiting := self.queue.clear():
+            self.composer.fill(*map(_as_typed, waiting))
+
+    def on_composer_submitted(self, event: Composer.Submitted) -> None:
+        text = event.text.strip()
+        if command_name(text):
+            self.run_command(text)
+            return
+        is_command = text.startswith("!")
+        if not (is_command or self.status.status.model):
+            self.composer.fill(event.text)
+            self.say(NO_MODEL, "warning")
+            return
+        try:
+            message = text[1:].strip() if is_command else event.text
+            self.queue.put(message, held=event.held, is_command=is_command)
+        except TuiAgentError as error:
+            self.composer.fill(event.text)
+            self.say(str(error), "error")
+        self.transcript.scroll_to_end()
+
+    def run_command(self, line: str) -> None:
+        async def run() -> None:
+            await self._has_session.wait()
+            from tui_agent.ui.commands.registry import run_command
+
+            assert self.session is not None
+            await run_command(self.session, line)
+
+        self.run_worker(run())
+
+    def action_command(self, line: str) -> None:
+        self.run_command(line)
+
+    def action_expand(self) -> None:
+        self.transcript.toggle_expanded()
+
+    def action_leave_pane(self) -> None:
+        self.composer.focus()
+
+    def on_composer_paged(self, event: Composer.Paged) -> None:
+        self.transcript.scroll_pages(event.pages)
+
+    def on_composer_escaped(self) -> None:
+        now = time.monotonic()
+        if self.session and self.session.review.is_open:
+            self.session.review.close()
+        elif self.interrupt():
+            return
+        elif now - self._last_escape < _DOUBLE_PRESS_SECONDS:
+            self._last_escape = -_DOUBLE_PRESS_SECONDS
+            self.run_command("/rewind")
+        else:
+            self._last_escape = now
+
+    def interrupt(self) -> bool:
+        """False if there was nothing to interrupt."""
+        busy = bool(len(self.queue) or (self.session and self.session.busy))
+        self.return_queue_to_input()  # first, so that none is delivered behind the interrupt
+        if self.session:
+            self.session.runner.interrupt()
+        return busy
+
+    def on_composer_queue_wanted(self) -> None:
+        for message in self.queue.waiting[-1:]:
+            self.post_message(QueueView.Chosen("edit", message))
+
+    def on_queue_view_chosen(self, event: QueueView.Chosen) -> None:
+        message = event.message
+        if event.intent == "hold":
+            self.queue.edit(message.id, held=not message.held)
+        elif not self.queue.drop(message.id):
+            self.say("That message has already been delivered.")
+        elif event.intent == "edit":
+            self.composer.fill(_as_typed(message))
+            self.composer.focus()
+        else:
+            self.composer.offer_on_up(_as_typed(message))
+            self.say(f"Dropped from the queue: {message.text[:80]}")
+
+    async def ask(self, question: "Question", *, ring: bool) -> "Answer":
+        from tui_agent.ui.input.question import QuestionPanel
+
+        remapped = self._launch.settings.keys
+        names = {
+            str(each.id).rpartition(".")[2]: key_label(remapped.get(str(each.id), each.key))
+            for each in QUESTION_KEYS
+        }
+        panel = QuestionPanel(question, names)
+        try:
+            await self.mount(panel, after=self.panes)
+            self._question = panel
+            self.status.set(activity="waiting for your answer")
+            self.refresh_bindings()
+            if ring:
+                self.app.bell()
+            return await panel.answered
+        finally:
+            self._question = None
+            if self.is_running:
+                if panel.has_focus_within:
+                    self.set_focus(self.composer)
+                panel.remove()
+                self.status.set(activity="working" if self.status.status.activity else "")
+                self.refresh_bindings()
+
+    def check_action(self, action: str, parameters: tuple[object, ...]) -> bool | None:
+        if action == "answer":
+            return bool(
+                self._question and (parameters != ("always",) or self._question.question.rule)
+            )
+        return not self.composer.has_focus if action == "leave_pane" else True
+
+    def action_answer(self, choice: "Choice") -> None:
+        if self._question:
+            self._question.choose(choice)
+
+
+def _as_typed(message: QueuedMessage) -> str:
+    return "!" * message.is_command + message.text

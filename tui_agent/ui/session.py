@@ -1,0 +1,204 @@
+"""The agent as the screen sees it. Imported only after the first paint."""
+
+import asyncio
+import concurrent.futures
+import contextlib
+from collections.abc import AsyncIterator, Callable
+from typing import TYPE_CHECKING, Literal
+
+from tui_agent.agent import events
+from tui_agent.agent.agent import Agent
+from tui_agent.agent.approvals import Answer, Question
+from tui_agent.agent.replay import replay
+from tui_agent.agent.runner import Runner
+from tui_agent.errors import TuiAgentError
+from tui_agent.history.conversation import recent_prompts
+from tui_agent.history.plan import Outcome
+from tui_agent.history.undo import UndoManager
+from tui_agent.history.unsent import adopt_unsent, save_unsent
+from tui_agent.interrupt import Interrupt, Interrupted
+from tui_agent.model.remote import RemoteModel
+from tui_agent.model.types import Model, ModelError
+from tui_agent.ui.blocks import blocks_of
+from tui_agent.ui.commands.registry import suggest_commands
+from tui_agent.ui.feed import Busy, Feed
+from tui_agent.ui.frames import Frames
+from tui_agent.ui.input.completions import MOST_SHOWN, Suggestion
+from tui_agent.ui.launch import Launch
+from tui_agent.ui.review.review import Review
+from tui_agent.ui.views.blocks import Block
+from tui_agent.ui.views.transcript import warm_up
+from tui_agent.workspace.finder import FileFinder
+
+if TYPE_CHECKING:
+    from tui_agent.ui.main_screen import MainScreen
+
+_MOST_REMARKS = 12
+_TOUCH_SECONDS = 0.2
+
+
+class Session:
+    """Made on a worker thread; `attach` then joins it to the screen."""
+
+    def __init__(self, screen: "MainScreen", launch: Launch, model: Model | None = None) -> None:
+        self.screen = screen
+        self.is_demo = launch.demo
+        self.agent = Agent(
+            launch.workspace,
+            settings=launch.settings,
+            model=model,
+            approver=self._approve,
+            queue=screen.queue,
+        )
+        self.on_taken_back: Callable[[Outcome], None] = lambda outcome: None
+        self._finder = FileFinder(launch.workspace)
+        self._saver = concurrent.futures.ThreadPoolExecutor(1)  # one thread keeps saves in order
+        self._runner: Runner | None = None
+        try:
+            if launch.latest or launch.resume:
+                self.agent.resume(launch.resume)
+            self._saved = adopt_unsent(self.agent.store)
+            self._earlier_prompts = recent_prompts(self.agent.store)
+        except BaseException:
+            self.agent.close()
+            raise
+
+    async def attach(self) -> None:
+        screen, agent = self.screen, self.agent
+        self._loop = asyncio.get_running_loop()
+        self.review = Review(screen.panes, self)
+        self._feed = Feed(screen, agent, self.review)
+        self._frames = Frames(self._draw)
+        agent.subscribe(self._report)
+        agent.on_touch = Frames(self.review.files_touched, _TOUCH_SECONDS).put
+        screen.completions.source = self._suggest
+        screen.composer.earlier_prompts[:0] = self._earlier_prompts
+        screen.composer.fill(self._saved)
+        await self.review.mount()
+        if agent.branch.entries:
+            await self.show_conversation()
+        self._runner = Runner(agent, lambda busy: self._report(Busy(busy)), self._report_failure)
+
+    def warm_up(self) -> None:
+        """On a worker thread: what a first turn needs, most urgent first."""
+        if isinstance(self.agent.model, RemoteModel):
+            self.agent.model.warm_up()
+        self.agent.start_background_work()
+        warm_up()
+
+    def close(self, unsent: str) -> None:
+        """After the screen has gone. It blocks until commands and jobs have ended."""
+        if self._runner:
+            self._runner.close()
+        self._saver.shutdown()
+        with contextlib.suppress(TuiAgentError):
+            save_unsent(self.agent.store, self.agent.secrecy.clean(unsent))
+        self.agent.close()
+
+    def keep_unsent(self, text: str) -> None:
+        if text != self._saved:
+            self._saved = text
+            self._saver.submit(save_unsent, self.agent.store, self.agent.secrecy.clean(text))
+
+    @property
+    def runner(self) -> Runner:
+        assert self._runner is not None
+        return self._runner
+
+    @property
+    def busy(self) -> bool:
+        return self.runner.busy
+
+    def _report(self, event: events.Event) -> None:
+        self._frames.put(event, urgent=isinstance(event, Busy) and not event.busy)
+
+    def _report_failure(self, error: Exception) -> None:
+        text = str(error) if isinstance(error, TuiAgentError | OSError) else repr(error)
+        kept = (
+            " Your message is kept: /retry sends it again." if isinstance(error, ModelError) else ""
+        )
+        self._report(events.Notice(self.agent.secrecy.clean(text) + kept, "error"))
+
+    def _draw(self, batch: list[events.Event]) -> None:
+        if not self.screen.is_running:
+            return
+        self._feed.draw(batch)
+        if any(isinstance(event, events.ConversationMoved) for event in batch):
+            self.say("An undo from outside this screen has moved the conversation.", "warning")
+            self.review.reload()
+
+    def _suggest(self, word: str) -> list[Suggestion]:
+        if word.startswith("/"):
+            return suggest_commands(word)
+        try:
+            paths = self._finder.find(word[1:], MOST_SHOWN)
+        except OSError:
+            return []
+        return [
+            Suggestion(f'@"{path}"' if " " in path else f"@{path}")
+            for path in paths
+            if path.isprintable()
+        ]
+
+    def _approve(self, question: Question, interrupt: Interrupt) -> Answer:
+        """On the agent's thread."""
+
+        async def ask() -> Answer:
+            self._frames.flush()
+            return await self.screen.ask(question, ring=self.agent.settings.bell)
+
+        future = asyncio.run_coroutine_threadsafe(ask(), self._loop)
+        try:
+            with interrupt.waking(future.cancel):
+                return future.result()
+        except concurrent.futures.CancelledError:
+            raise Interrupted from None
+
+    async def show_conversation(self) -> None:
+        """Call while the agent is idle."""
+
+        def load() -> list[Block]:
+            self.agent.follow_head()
+            self.agent.measure_context()
+            return blocks_of(self.agent.store, replay(self.agent.branch))
+
+        blocks = await asyncio.to_thread(load)
+        self._frames.flush()
+        self.screen.transcript.replace_all(blocks)
+        self.review.reload()
+
+    @property
+    def undo(self) -> UndoManager:
+        return self.agent.undo
+
+    @contextlib.asynccontextmanager
+    async def paused(self) -> AsyncIterator[None]:
+        was_idle = self.runner.pause()
+        try:
+            if not was_idle:
+                self.screen.return_queue_to_input()
+                await asyncio.to_thread(self.runner.wait_until_idle)
+            self._frames.flush()
+            yield
+        finally:
+            self.runner.resume()
+
+    async def taken_back(self, outcome: Outcome, *, restore_prompt: bool) -> None:
+        if outcome.plan.moves_conversation:
+            await self.show_conversation()
+        remarks = outcome.remarks
+        if len(remarks) > _MOST_REMARKS:
+            remarks[_MOST_REMARKS:] = [f"And {len(remarks) - _MOST_REMARKS:,} more."]
+        level: Literal["info", "warning"] = "info" if outcome.did_something else "warning"
+        self.say("\n".join([outcome.summary, *remarks]), level)
+        if restore_prompt:
+            self.screen.composer.fill(outcome.plan.prompt)
+        elif outcome.plan.prompt:
+            self.screen.composer.offer_on_up(outcome.plan.prompt)
+        self.on_taken_back(outcome)
+
+    def say(self, text: str, level: Literal["info", "warning", "error"] = "info") -> None:
+        self.screen.say(self.agent.secrecy.clean(text), level)
+
+    def focus_input(self) -> None:
+        self.screen.composer.focus()
