@@ -13,6 +13,7 @@ from tui_agent.model.text import mend
 from tui_agent.model.types import ContextOverflow, Endpoint, Json, ModelError
 
 _DETAIL_LENGTH = 300
+_SEARCHED_LENGTH = 2000  # an error can be a whole web page
 _SHORTEST_REAL_KEY = 8
 _OVERFLOW = re.compile(
     r"context[ _](length|size|window)|prompt is too long|too large for model|n_keep.*n_ctx"
@@ -114,7 +115,8 @@ class Failures:
         """For an error in the server's own words. `status` is None inside a 200."""
         error = _error_object(report)
         words = _words(error)
-        clues = " ".join([words, *(str(error.get(key, "")) for key in ("type", "code", "param"))])
+        labels = (str(error.get(key, "")) for key in ("type", "code", "param"))
+        clues = " ".join([words[:_SEARCHED_LENGTH], *labels])
         if status is None and re.fullmatch(r"[45]\d\d", str(error.get("code"))):
             status = int(error["code"])
         detail = self._clean(words) or f"HTTP {status}"
