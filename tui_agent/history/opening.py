@@ -2,7 +2,8 @@
 
 import contextlib
 
-from tui_agent.history import baseline, journal
+from tui_agent.history import baseline, intent, journal
+from tui_agent.history.recovery import RollbackWaits
 from tui_agent.history.scan import TooManyFiles, scan_everything
 from tui_agent.history.store import Store
 from tui_agent.history.transaction import exclusive
@@ -13,12 +14,22 @@ from tui_agent.workspace.paths import Workspace
 def open_store(workspace: Workspace, budgets: Budgets) -> Store:
     store = Store(workspace)
     try:
-        with exclusive(store):
-            journal.fail_abandoned_calls(store)
-        if baseline.abandoned_commands(store):
-            with contextlib.suppress(TooManyFiles):  # which their records then say
-                scan_everything(store, budgets)
+        _finish_what_was_left(store, budgets)
     except BaseException:
         store.close()
         raise
     return store
+
+
+def _finish_what_was_left(store: Store, budgets: Budgets) -> None:
+    try:
+        with exclusive(store):
+            journal.fail_abandoned_calls(store)
+    except RollbackWaits as reason:
+        # The history stays readable meanwhile. Every write tries the rollback again first.
+        intent.report(store, [str(reason)])
+        return
+    if baseline.abandoned_commands(store):
+        # Too many files is noted on their records; after other failures a later scan settles them.
+        with contextlib.suppress(TooManyFiles, OSError):
+            scan_everything(store, budgets)

@@ -30,7 +30,7 @@ def prune_if_due(store: Store, budgets: Budgets) -> None:
     recently = stamp.exists() and stamp.stat().st_mtime > time.time() - _DAY
     if not recently or size(store) > budgets.store_mb * MEGABYTE:
         prune(store, budgets)
-        stamp.touch()
+        stamp.touch(mode=0o600)
 
 
 def prune(store: Store, budgets: Budgets) -> Pruned:

@@ -34,6 +34,10 @@ def state_from(columns: Sequence[Any]) -> FileState:
     return FileState(Kind(columns[0]), columns[1], columns[2], bool(columns[3]))
 
 
+def _private_lock(path: Path) -> filelock.BaseFileLock:
+    return filelock.FileLock(path, mode=0o600, thread_local=False)
+
+
 class Store:
     """Safe to share between threads. Take `lock` before `write`, never inside it."""
 
@@ -45,27 +49,36 @@ class Store:
         self.path = self.folder / "history.db"
         self._connection_lock = threading.RLock()
         self._thread_lock = threading.RLock()
-        self._process_lock = filelock.FileLock(self.folder / "lock", thread_local=False)
+        self._process_lock = _private_lock(self.folder / "lock")
         self._owner: tuple[str, filelock.BaseFileLock] | None = None
         with self._explained():
-            for folder in (workspace.data_folder, self.folder, self.folder / "owners"):
+            owners = self.folder / "owners"
+            for folder in (workspace.data_folder, self.folder.parent, self.folder, owners):
                 folder.mkdir(mode=0o700, parents=True, exist_ok=True)
             if not self.path.exists():  # closing any descriptor would drop SQLite's locks
                 self.path.touch(mode=0o600)
             self._db = sqlite3.connect(
                 self.path, _PATIENCE_SECONDS, isolation_level=None, check_same_thread=False
             )
-            if self._version() < FORMAT_VERSION:
-                self._migrate()
-            self._db.executescript(
-                "PRAGMA foreign_keys = ON; PRAGMA synchronous = NORMAL; PRAGMA fullfsync = ON;"
-                "PRAGMA journal_size_limit = 16000000"
-            )
+            try:
+                self._prepare()
+            except BaseException:
+                self._db.close()
+                raise
+
+    def _prepare(self) -> None:
+        if self._version() < FORMAT_VERSION:
+            self._migrate()
+        if self.folder.stat().st_mode & 0o077:  # as after a restore from a backup
+            self.folder.chmod(0o700)
+        self._db.executescript(
+            "PRAGMA foreign_keys = ON; PRAGMA synchronous = NORMAL; PRAGMA fullfsync = ON;"
+            "PRAGMA journal_size_limit = 16000000"
+        )
 
     def _version(self) -> int:
         version: int = self.value("PRAGMA user_version")
         if version > FORMAT_VERSION:
-            self._db.close()
             raise StoreError(
                 f"The history in {self.path} has format {version}, from a newer tui-agent. "
                 f"This one reads up to {FORMAT_VERSION}: upgrade it. Nothing was changed."
@@ -144,7 +157,7 @@ class Store:
                 self.rows("COMMIT")
             finally:
                 if self._db.in_transaction:
-                    self._db.rollback()
+                    self.rows("ROLLBACK")
 
     @contextlib.contextmanager
     def lock(self) -> Iterator[None]:
@@ -158,7 +171,7 @@ class Store:
                 self._process_lock.release()
 
     def _owner_lock(self, owner: str) -> filelock.BaseFileLock:
-        return filelock.FileLock(self.folder / "owners" / owner, thread_local=False)
+        return _private_lock(self.folder / "owners" / owner)
 
     @property
     def owner(self) -> str:

@@ -7,12 +7,12 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 
 from tui_agent.errors import TuiAgentError
-from tui_agent.history import baseline, blobs, intent
-from tui_agent.history.store import Store
+from tui_agent.history import baseline, blobs, intent, recovery
+from tui_agent.history.store import Store, StoreError
 from tui_agent.workspace.disk import Disk, Reading, signature
 from tui_agent.workspace.paths import is_git_data
-from tui_agent.workspace.replace import Change, replace_all
-from tui_agent.workspace.state import Kind, short
+from tui_agent.workspace.replace import Change, Overtaken, replace_all
+from tui_agent.workspace.state import short
 
 _MEMORY_FOR_CONTENTS = 64_000_000
 
@@ -48,7 +48,7 @@ class WriteError(TuiAgentError):
 def exclusive(store: Store) -> Iterator[None]:
     """Hold the workspace's lock, with any write that a crash left half done rolled back."""
     with store.lock():
-        intent.roll_back(store, after_crash=True)
+        recovery.roll_back_dead_write(store)
         yield
 
 
@@ -69,25 +69,23 @@ def transact(
         with store.write(durable=bool(real)):
             contents = _Contents(store, new_contents)
             seen = _compare_and_store(store, disk, changes, contents)
-            temporaries = intent.declare(store, disk, real)
-
-        def confirm(change: Change) -> None:
-            _confirm(disk, change, seen[change.path])
-
+            temporaries = intent.declare(store, real)
         try:
-            replace_all(disk, real, temporaries, contents.get, confirm)
+            replace_all(disk, real, temporaries, contents.get, seen)
             with store.write(durable=True):
                 baseline.follow(store, real, contents.sizes)
                 record(real)
                 intent.clear(store)
         except BaseException as error:
-            outcome = "No file was changed."
-            try:
-                intent.roll_back(store, after_crash=False)
-            except (OSError, TuiAgentError):
-                outcome = "The files will be put back by the next tui-agent command."
+            outcome = recovery.roll_back_own_write(store)
+            if isinstance(error, Overtaken):
+                mismatch = Mismatch(error.change.path, error.change.before.hash, error.found.hash)
+                raise ConflictError([mismatch]) from error
             if isinstance(error, OSError):
+                error.filename = error.filename or disk.absolute("")
                 raise WriteError(error, outcome) from error
+            if isinstance(error, StoreError):
+                raise StoreError(f"{error} {outcome}") from error
             raise
 
 
@@ -142,18 +140,3 @@ def _store_both_sides(store: Store, change: Change, found: Reading, contents: _C
             contents.require(change.after.hash)
         except blobs.BlobError as error:
             raise blobs.BlobError(f"{change.path}: {error} No file was changed.") from error
-
-
-def _confirm(disk: Disk, change: Change, seen: str) -> None:
-    """An editor takes no lock, so look once more just before its save could be lost."""
-    if change.before.kind is Kind.FOLDER:
-        return  # the system itself refuses to remove one that has gained a file
-    try:
-        now = signature(os.lstat(disk.absolute(change.path)))
-    except (FileNotFoundError, NotADirectoryError):
-        now = ""
-    if now != seen:
-        # Writing or removing a file's other name changes its signature too.
-        state = Disk(disk.root).read(change.path).state
-        if state not in (change.before, change.after):
-            raise ConflictError([Mismatch(change.path, change.before.hash, state.hash)])

@@ -3,15 +3,16 @@
 import contextlib
 import os
 import stat
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from typing import TypeVar
 
+from tui_agent.errors import TuiAgentError
 from tui_agent.workspace import system
-from tui_agent.workspace.disk import Disk
+from tui_agent.workspace.disk import Disk, signature
 from tui_agent.workspace.paths import ancestors, parent
-from tui_agent.workspace.state import FileState, Kind
+from tui_agent.workspace.state import ABSENT, FileState, Kind
 
 _Item = TypeVar("_Item")
 _FLUSHING_THREADS = 8
@@ -44,26 +45,39 @@ class Change:
         return self.before.hard_linked or not self.before.same_content(self.after)
 
 
-def temporaries_for(changes: Iterable[Change], disk: Disk) -> dict[str, str]:
-    """Name each new file in the nearest folder that already exists."""
-    token = os.urandom(4).hex()
-    names = {}
-    for number, change in enumerate(changes):
-        if change.needs_temporary:
-            folder = next((f"{at}/" for at in ancestors(change.path) if disk.is_folder(at)), "")
-            names[change.path] = f"{folder}.tui-agent-{token}-{number}.tmp"
-    return names
+class Overtaken(TuiAgentError):
+    """Someone else changed a path during the write. Their version was left in place."""
+
+    def __init__(self, change: Change, found: FileState) -> None:
+        super().__init__("someone else is changing it")
+        self.change, self.found = change, found
+
+
+def temporary_places(path: str, name: str) -> list[str]:
+    """Everywhere that a path's temporary file may be, nearest first."""
+    return [*(f"{folder}/{name}" for folder in ancestors(path)), name]
 
 
 def replace_all(
     disk: Disk,
     changes: Sequence[Change],
-    temporaries: Mapping[str, str],
+    temporary_names: Mapping[str, str],
     content: Callable[[str], bytes],
-    confirm: Callable[[Change], None],
+    signatures: Mapping[str, str],
 ) -> None:
-    """`confirm` is called just before each path is touched, and raises to stop."""
+    """`signatures` has each path's as it was when its `before` state was read.
+
+    A failure may leave temporary files, and one of them may hold someone else's save.
+    """
     ordered = sorted(changes, key=lambda change: change.path)  # parents sort before children
+    temporaries = {
+        change.path: next(
+            place
+            for place in temporary_places(change.path, temporary_names[change.path])
+            if disk.is_folder(parent(place))
+        )
+        for change in ordered
+    }
 
     def stage(change: Change) -> None:
         _stage(disk, change, disk.absolute(temporaries[change.path]), content)
@@ -72,26 +86,80 @@ def replace_all(
         if change.before.kind is Kind.FOLDER and ~change.before.mode & stat.S_IRWXU:
             os.chmod(disk.absolute(change.path), change.before.mode | stat.S_IRWXU)
     # All that takes space is written first, so a full disk stops us before any file changes.
-    _for_each(stage, [change for change in ordered if change.path in temporaries])
+    _for_each(stage, [change for change in ordered if change.needs_temporary])
     for change in reversed(ordered):
-        if change.removes_first:
-            confirm(change)
-            remove = os.rmdir if change.before.kind is Kind.FOLDER else os.unlink
-            remove(disk.absolute(change.path))
+        if change.removes_first and change.before.kind is Kind.FOLDER:
+            os.rmdir(disk.absolute(change.path))  # which fails if it has gained a file
+        elif change.removes_first:
+            with _guarded(disk, change, signatures[change.path]):
+                _remove(disk, change, temporaries[change.path])
     for change in ordered:
         target = disk.absolute(change.path)
         if change.after.kind is Kind.FOLDER and change.before.kind is not Kind.FOLDER:
             os.mkdir(target, change.after.mode | stat.S_IRWXU)
+        elif change.after.hash is not None and change.before.hash is None:
+            with _guarded(disk, Change(change.path, ABSENT, change.after), signature(None)):
+                system.rename_to_free_name(disk.absolute(temporaries[change.path]), target)
         elif change.after.hash is not None:
-            confirm(change)
-            if change.path in temporaries:
-                os.replace(disk.absolute(temporaries[change.path]), target)
-            else:
-                _update_in_place(target, change, content)
+            with _guarded(disk, change, signatures[change.path]):
+                if change.needs_temporary:
+                    _replace(disk, change, temporaries[change.path])
+                else:
+                    _update_in_place(target, change, content)
     _for_each(_flush_folder, list({disk.absolute(parent(change.path)) for change in ordered}))
     for change in reversed(ordered):  # last, as a folder's mode may forbid writing in it
         if change.after.kind is Kind.FOLDER:
             os.chmod(disk.absolute(change.path), change.after.mode)
+
+
+@contextlib.contextmanager
+def _guarded(disk: Disk, change: Change, seen: str) -> Iterator[None]:
+    """An editor takes no lock, so look once more just before its save could be lost."""
+    try:
+        now = signature(os.lstat(disk.absolute(change.path)))
+    except (FileNotFoundError, NotADirectoryError):
+        now = signature(None)
+    if now != seen:  # writing or removing a file's other name changes its signature too
+        _require_known(Disk(disk.root), change, change.path)
+    try:
+        yield
+    except (FileNotFoundError, FileExistsError):
+        _require_known(Disk(disk.root), change, change.path)
+        raise
+
+
+def _require_known(disk: Disk, change: Change, at: str) -> None:
+    if (found := disk.read(at).state) not in (change.before, change.after):
+        raise Overtaken(change, found)
+
+
+# A save can land even after that last look. So the old file is not destroyed by the step that
+# takes its name: it is moved aside, and deleted once it has proved to be the one we stored.
+
+
+def _replace(disk: Disk, change: Change, temporary: str) -> None:
+    target, aside = disk.absolute(change.path), disk.absolute(temporary)
+    # In this order, the last that a watcher hears of the target is that it arrived.
+    if not system.swap(target, aside):
+        os.replace(aside, target)
+        return
+    try:
+        _require_known(disk, change, temporary)
+    except Overtaken:
+        system.swap(target, aside)
+        raise
+    os.unlink(aside)
+
+
+def _remove(disk: Disk, change: Change, temporary: str) -> None:
+    target, aside = disk.absolute(change.path), disk.absolute(temporary)
+    os.rename(target, aside)
+    try:
+        _require_known(disk, change, temporary)
+    except Overtaken:
+        system.rename_to_free_name(aside, target)
+        raise
+    os.unlink(aside)
 
 
 def _for_each(work: Callable[[_Item], None], items: Sequence[_Item]) -> None:
@@ -138,5 +206,6 @@ def _update_in_place(target: str, change: Change, content: Callable[[str], bytes
 
 
 def _flush_folder(folder: str) -> None:
-    with contextlib.suppress(FileNotFoundError, NotADirectoryError):  # it was removed too
+    # It may have been removed too, or be one that can be written but not opened.
+    with contextlib.suppress(FileNotFoundError, NotADirectoryError, PermissionError):
         system.flush_folder(folder)

@@ -1,12 +1,14 @@
 """Every call that differs between POSIX and Windows."""
 
 import contextlib
+import errno
+import functools
 import os
 import shutil
 import signal
 import subprocess
 import sys
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from pathlib import Path
 
 if sys.platform == "win32":
@@ -18,6 +20,8 @@ else:
     READ_FLAGS = os.O_RDONLY | os.O_NOFOLLOW | os.O_NONBLOCK
     WRITE_FLAGS = os.O_WRONLY | os.O_NOFOLLOW | os.O_NONBLOCK
     ENDING_SIGNALS = (signal.SIGTERM, signal.SIGHUP)
+
+_UNSUPPORTED = (errno.EINVAL, errno.ENOSYS, errno.ENOTSUP, errno.EOPNOTSUPP)
 
 
 def flush_file(descriptor: int) -> None:
@@ -37,8 +41,53 @@ def flush_folder(path: str) -> None:
         descriptor = os.open(path, os.O_RDONLY)
         try:
             flush_file(descriptor)
+        except OSError as error:
+            if error.errno not in _UNSUPPORTED:  # as on some network and shared folders
+                raise
         finally:
             os.close(descriptor)
+
+
+def swap(first: str, second: str) -> bool:
+    """Exchange two paths in one step. False, with nothing done, where the system cannot."""
+    return _rename_with_flag(first, second, 2)  # RENAME_EXCHANGE, or macOS's RENAME_SWAP
+
+
+def rename_to_free_name(source: str, target: str) -> None:
+    """Raises `FileExistsError` if the target is taken."""
+    flag = 4 if sys.platform == "darwin" else 1  # RENAME_EXCL, or Linux's RENAME_NOREPLACE
+    if not _rename_with_flag(source, target, flag):
+        if os.path.lexists(target):
+            raise FileExistsError(errno.EEXIST, os.strerror(errno.EEXIST), target)
+        os.rename(source, target)
+
+
+def _rename_with_flag(source: str, target: str, flag: int) -> bool:
+    code = _flagged_rename()(os.fsencode(source), os.fsencode(target), flag)
+    # Some sandboxes answer EPERM to any call they do not know. A real refusal comes again.
+    if code and code not in (*_UNSUPPORTED, errno.EPERM):
+        raise OSError(code, os.strerror(code), target)
+    return not code
+
+
+@functools.cache
+def _flagged_rename() -> Callable[[bytes, bytes, int], int]:
+    """The C library's call, which Python does not wrap, made to return its error number."""
+    import ctypes
+
+    libc = None if sys.platform == "win32" else ctypes.CDLL(None, use_errno=True)
+    current_folder = -100  # AT_FDCWD
+
+    def rename(source: bytes, target: bytes, flag: int) -> int:
+        if libc and hasattr(libc, "renameat2"):
+            failed = libc.renameat2(current_folder, source, current_folder, target, flag)
+        elif libc and hasattr(libc, "renamex_np"):
+            failed = libc.renamex_np(source, target, flag)
+        else:
+            return errno.ENOSYS
+        return ctypes.get_errno() if failed else 0
+
+    return rename
 
 
 def set_owner_and_mode(descriptor: int, path: str, like: os.stat_result | None, mode: int) -> None:
@@ -46,8 +95,13 @@ def set_owner_and_mode(descriptor: int, path: str, like: os.stat_result | None, 
         os.chmod(path, mode)
     else:
         if like is not None:
-            with contextlib.suppress(PermissionError):  # only root may give a file away
-                os.fchown(descriptor, like.st_uid, like.st_gid)
+            # Only root may give a file away, but any member of a group may keep it in that group.
+            for user, group in ((-1, like.st_gid), (like.st_uid, -1)):
+                try:
+                    os.fchown(descriptor, user, group)
+                except OSError as error:  # EINVAL is an owner unknown inside this container
+                    if error.errno not in (*_UNSUPPORTED, errno.EPERM, errno.EACCES):
+                        raise
         os.fchmod(descriptor, mode)  # last, as a change of owner clears set-id bits
 
 
