@@ -17,13 +17,13 @@ from tui_agent.history.recorder import Recorder
 from tui_agent.history.records import Reversibility, ToolCallRecord
 from tui_agent.history.store import Store
 from tui_agent.interrupt import Interrupt, Interrupted
+from tui_agent.model.calls import MAX_ARGUMENT_CHARS
 from tui_agent.model.types import ToolCall, ToolSpec
 from tui_agent.tools.context import CallContext
 from tui_agent.tools.output import cut_middle
 from tui_agent.tools.registry import ToolRegistry
 from tui_agent.tools.response import ErrorCode, ToolResponse, ToolStatus
 
-MAX_ARGUMENT_CHARS = 20_000_000
 _COMMAND_OUTPUT_CHARS = 30_000
 _SUMMARY_CHARS = 1000
 _CALLS_AT_ONCE = 8

@@ -12,6 +12,7 @@ from tui_agent.model.presets import Preset
 from tui_agent.model.text import encode_json, mend
 from tui_agent.model.types import AssistantMessage, Json, Message, ToolCall
 
+MAX_ARGUMENT_CHARS = 20_000_000
 # Nine letters or digits is the one form of id that every provider takes.
 _ID_LENGTH = 9
 _decode_object = msgspec.json.Decoder(dict).decode
@@ -69,7 +70,9 @@ def finish_calls(drafts: Sequence[DraftCall], history: Sequence[Message]) -> tup
 
 def sendable_arguments(call: ToolCall) -> str:
     # Servers parse the history's arguments, so broken ones would fail every later request.
-    return "{}" if _fault(call.arguments) else call.arguments
+    # Ones over the limit would too, by their size.
+    unusable = len(call.arguments) > MAX_ARGUMENT_CHARS or _fault(call.arguments)
+    return "{}" if unusable else call.arguments
 
 
 def sendable_id(call_id: str, preset: Preset) -> str:

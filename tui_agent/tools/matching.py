@@ -3,8 +3,10 @@
 from itertools import islice
 
 from tui_agent.tools.response import ErrorCode, ToolError
+from tui_agent.workspace.disk import MAX_FILE_BYTES, MEGABYTE
 
 Span = tuple[int, int, str]
+MAX_REPLACEMENTS = 100_000
 _MOST_LINES_SHOWN = 8
 
 
@@ -17,6 +19,8 @@ def spans_for(text: str, old: str, new: str, *, replace_all: bool = False) -> li
     start = text.find(old)
     if start < 0:
         raise _invalid(f"old_string was not found.{_nearest(text, old)}")
+    if replace_all:
+        _check_size(text, old, new)
     starts: list[int] = []
     # Without replace_all, matches that overlap each other are ambiguous too.
     while start >= 0 and (replace_all or len(starts) <= _MOST_LINES_SHOWN):
@@ -29,6 +33,15 @@ def spans_for(text: str, old: str, new: str, *, replace_all: bool = False) -> li
             "Add nearby lines to make it unique, or use edit with replace_all."
         )
     return [(at, at + len(old), new) for at in starts]
+
+
+def _check_size(text: str, old: str, new: str) -> None:
+    """Before anything is built, as a short call can ask for more than memory holds."""
+    count = text.count(old)
+    if count > MAX_REPLACEMENTS:
+        raise _invalid(f"{count:,} matches are over the limit of {MAX_REPLACEMENTS:,}. Use shell.")
+    if len(text) + count * (len(new) - len(old)) > MAX_FILE_BYTES:
+        raise _invalid(f"The result would be over the limit of {MAX_FILE_BYTES // MEGABYTE} MB.")
 
 
 def _invalid(message: str) -> ToolError:
