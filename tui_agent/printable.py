@@ -23,5 +23,10 @@ def printable_line(text: str) -> str:
     return printable(text).replace("\n", "␊").replace("\t", "␉")
 
 
+def encodable(text: str) -> str:
+    """Without lone surrogates, as in a file name that is not UTF-8: JSON and SQLite refuse them."""
+    return text if text.isascii() else re.sub("[\ud800-\udfff]", "\ufffd", text)
+
+
 def counted(number: int, noun: str) -> str:
     return f"{number:,} {noun}{'' if number == 1 else 's'}"

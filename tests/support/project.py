@@ -1,19 +1,25 @@
 """A workspace with a real store, tools and recorder, driven without a model."""
 
+import contextlib
 import json
 import os
 import stat
+import time
+from dataclasses import replace
+from functools import partial
 
 from tui_agent.history import journal
 from tui_agent.history.conversation import Conversation
 from tui_agent.history.opening import open_store
 from tui_agent.history.recorder import Recorder
+from tui_agent.history.records import Reversibility
 from tui_agent.history.undo import UndoManager
 from tui_agent.interrupt import Interrupt
 from tui_agent.tools.builtin import register_builtin_tools
 from tui_agent.tools.context import CallContext
 from tui_agent.tools.registry import ToolRegistry
 from tui_agent.workspace.coverage import Budgets
+from tui_agent.workspace.disk import changed_before
 from tui_agent.workspace.paths import Workspace
 
 
@@ -22,6 +28,23 @@ def save(root, path, content):
     file = root / path
     file.parent.mkdir(parents=True, exist_ok=True)
     file.write_bytes(content.encode() if isinstance(content, str) else content)
+
+
+def numbered(count=50, **replaced):
+    """Lines "line 1" to "line 50", but for those given as `line_3="three"`."""
+    return "".join(f"{replaced.get(f'line_{n}', f'line {n}')}\n" for n in range(1, count + 1))
+
+
+def wait_for(condition):
+    deadline = time.monotonic() + 30
+    while not condition():
+        assert time.monotonic() < deadline, "the condition never held"
+        time.sleep(0.005)
+
+
+def wait_until_old(file):
+    """Until its timestamp is surely earlier than anything that happens next."""
+    wait_for(lambda: changed_before(file.stat(), time.time_ns()))
 
 
 def tree(root):
@@ -67,8 +90,11 @@ class Project:
         self.store.close()
 
     def restart(self):
+        self.resume(self.conversation.id)
+
+    def resume(self, conversation):
         self.close()
-        self._open(self.conversation.id)
+        self._open(conversation)
 
     def __enter__(self):
         return self
@@ -90,15 +116,30 @@ class Project:
         self.conversation.append(number, json.dumps({"type": "prompt", "text": prompt}).encode())
         return number
 
-    def call(self, name, /, **arguments):
+    def messages(self):
+        return [body for _, _, body in self.conversation.branch()]
+
+    def last_call(self):
+        return self.undo.turns()[-1].calls[-1]
+
+    def call(self, name, /, *, context=None, **arguments):
         """Run a tool as part of the newest turn."""
-        tool, interrupt = self.registry.tools[name], Interrupt()
+        tool, context = self.registry.tools[name], context or CallContext()
         facts = (name, json.dumps(arguments), tool.summary(arguments), tool.reversibility)
         call = journal.begin_call(self.store, self.conversation.newest_turn, *facts)
-        observing = lambda: self.recorder.observing(call, interrupt)  # noqa: E731
-        response = tool.run(arguments, CallContext(call, interrupt, observing=observing))
+        observing = partial(self.recorder.observing, call, context.interrupt)
+        response = tool.run(arguments, replace(context, call=call, observing=observing))
         journal.end_call(self.store, call, succeeded=response.ok)
         return response
+
+    @contextlib.contextmanager
+    def command_running(self):
+        """A command that lasts as long as the block, for things that happen meanwhile."""
+        facts = ("shell", "{}", "", Reversibility.PARTIAL)
+        call = journal.begin_call(self.store, self.conversation.newest_turn, *facts)
+        with self.recorder.observing(call, Interrupt()):
+            yield
+        journal.end_call(self.store, call, succeeded=True)
 
     def _must(self, name, /, **arguments):
         response = self.call(name, **arguments)

@@ -6,6 +6,7 @@ from dataclasses import replace
 from tui_agent.errors import TuiAgentError
 from tui_agent.history import journal
 from tui_agent.history.conversation import Conversation
+from tui_agent.history.hard_links import spare_other_names
 from tui_agent.history.plan import Choice, Outcome, Plan, PlannedFile, Resolution
 from tui_agent.history.records import Mark, Origin, Standing
 from tui_agent.history.transaction import ConflictError, Mismatch, exclusive, transact
@@ -55,7 +56,10 @@ def apply_plan(
             raise TuiAgentError("A turn is running in this conversation. Interrupt it first.")
         if (plan.log_cursor, plan.head_before) != (log_cursor(conversation), conversation.head):
             raise TuiAgentError("The conversation has moved on since this was planned. Try again.")
-        changes, blocked = fit_to_tree(Disk(store.workspace.root), wanted)
+        disk = Disk(store.workspace.root)
+        changes, blocked = fit_to_tree(disk, wanted)
+        observed = {file.path for file in plan.files if file.origin is not Origin.TOOL}
+        changes = spare_other_names(store, disk, changes, observed)
         # A folder that stays for what it holds counts as undone, and goes once it is empty.
         lingering = {
             each.path for each in wanted if each.before.kind is Kind.FOLDER and each.after == ABSENT
@@ -115,7 +119,7 @@ def _takes_all_back(file: PlannedFile, content: bytes) -> bool:
 
 def _adjusted(mark: Mark, stays: bool) -> Mark | None:
     if stays:
-        if mark.standing is not Standing.UNDONE:
+        if mark.standing is not Standing.UNDONE or mark.previous is Standing.UNDONE:
             return None
         mark = replace(mark, standing=Standing.KEPT)
     elif mark.previous is Standing.UNDONE and mark.standing is Standing.APPLIED:

@@ -21,6 +21,10 @@ class Entry:
     signature: str | None = None
     uncovered: str | None = None
 
+    @property
+    def is_skipped_folder(self) -> bool:
+        return self.uncovered is not None and self.state.kind is Kind.FOLDER
+
     @classmethod
     def of(cls, reading: Reading, read_at_ns: int, uncovered: str | None = None) -> "Entry":
         if reading.status is None:
@@ -51,6 +55,10 @@ def signatures_under(store: Store, top: str) -> dict[str, str | None]:
         sql += " WHERE path = ? OR path BETWEEN ? AND ? AND path != ?"
     rows = store.rows(sql, *((name, name + b"/", name + b"0", name + b"0") if top else ()))
     return {os.fsdecode(path): known_by for path, known_by in rows}
+
+
+def hard_linked_paths(store: Store) -> list[str]:
+    return [os.fsdecode(path) for (path,) in store.rows("SELECT path FROM baseline WHERE linked")]
 
 
 def save(store: Store, entries: Mapping[str, Entry]) -> None:

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from tui_agent.errors import TuiAgentError
 from tui_agent.history.journal import last_operation
 from tui_agent.history.store import Store
+from tui_agent.printable import encodable
 
 _BRANCH = """WITH RECURSIVE branch(id) AS (
     SELECT head FROM conversations WHERE id = ?
@@ -109,7 +110,7 @@ class Conversation:
         self.store.insert(
             "checkpoints",
             turn=turn,
-            prompt=prompt,
+            prompt=encodable(prompt),
             message_cursor=self.head,
             effect_cursor=last_operation(self.store),
         )

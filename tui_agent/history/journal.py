@@ -8,6 +8,7 @@ from tui_agent.history import blobs
 from tui_agent.history.diff import line_counts
 from tui_agent.history.records import Mark, OperationKind, Origin, Reversibility, Status, Uncovered
 from tui_agent.history.store import Store, state_columns
+from tui_agent.printable import encodable
 from tui_agent.workspace.replace import Change
 
 
@@ -17,9 +18,9 @@ def begin_call(
     return store.insert(
         "calls",
         turn=turn,
-        tool=tool,
-        arguments=arguments,
-        summary=summary,
+        tool=encodable(tool),
+        arguments=encodable(arguments),
+        summary=encodable(summary),
         status=Status.RUNNING,
         reversibility=reversibility,
         owner=store.owner,
@@ -28,7 +29,9 @@ def begin_call(
 
 def end_call(store: Store, call: int, *, succeeded: bool, whole_output: str | None = None) -> None:
     with store.write():
-        output = None if whole_output is None else blobs.put(store, whole_output.encode())
+        output = (
+            None if whole_output is None else blobs.put(store, encodable(whole_output).encode())
+        )
         store.rows(
             "UPDATE calls SET status = ?, owner = NULL, output = ? WHERE id = ?",
             *(Status.SUCCEEDED if succeeded else Status.FAILED, output, call),
@@ -51,7 +54,7 @@ def whole_output(store: Store, call: int) -> str | None:
 def note_uncovered(store: Store, call: int, uncovered: Iterable[Uncovered]) -> None:
     store.many(
         "INSERT OR REPLACE INTO uncovered VALUES (?, ?, ?)",
-        [(call, os.fsencode(each.path), each.reason) for each in uncovered],
+        [(call, os.fsencode(each.path), encodable(each.reason)) for each in uncovered],
     )
 
 

@@ -11,7 +11,7 @@ from tui_agent.history.path_log import PathLog
 from tui_agent.history.plan import Conflict, PlannedFile
 from tui_agent.history.records import FileEffect, Origin
 from tui_agent.history.store import Store
-from tui_agent.workspace.disk import Disk, Reading
+from tui_agent.workspace.disk import MAX_FILE_BYTES, Disk, Reading
 from tui_agent.workspace.paths import ancestors
 from tui_agent.workspace.state import ABSENT, FileState, Kind, digest
 from tui_agent.workspace.text import is_binary
@@ -68,13 +68,22 @@ class Planner:
             origin = Origin.UNATTRIBUTED if not certain else Origin.TOOL
             if origins & {Origin.OBSERVED, Origin.UNATTRIBUTED}:
                 origin = Origin.OBSERVED
-            planned[path] = self._file(path, certain or on_path, origin, whole)
-        planned |= self._emptied_folders(planned)
+            # What was too large to store stays, unless it is asked for by name.
+            reading = self._read(path, content=picked or not on_path[-1].after.is_unread)
+            planned[path] = self._file(path, certain or on_path, reading, origin, whole)
+        if whole:
+            planned |= self._emptied_folders(planned)
         return tuple(
             file
             for _, file in sorted(planned.items())
             if file.conflict or file.wanted != file.current
         )
+
+    def _read(self, path: str, *, content: bool) -> Reading:
+        try:
+            return self._disk.read(path, MAX_FILE_BYTES if content else -1)
+        except PermissionError:  # a folder above it cannot be entered
+            return Reading(FileState(Kind.FILE))
 
     def _log(self, path: str, current: FileState, chosen: Collection[int] = ()) -> PathLog:
         effects = timeline.effects_on(self._store, path, self._conversations)
@@ -86,7 +95,7 @@ class Planner:
         going = [path for path, file in planned.items() if file.wanted.kind is Kind.ABSENT]
         found = {}
         for folder in {above for path in going for above in ancestors(path)} - planned.keys():
-            current = self._disk.read(folder, 0).state
+            current = self._read(folder, content=False).state
             if (
                 current.kind is Kind.FOLDER
                 and self._log(folder, current).state_without(()) == ABSENT
@@ -95,22 +104,23 @@ class Planner:
         return found
 
     def _file(
-        self, path: str, effects: list[FileEffect], origin: Origin, whole: bool
+        self, path: str, effects: list[FileEffect], reading: Reading, origin: Origin, whole: bool
     ) -> PlannedFile:
-        reading = self._disk.read(path)
         current, steps = reading.state, _steps(effects)
         ids = {effect.id for effect in effects}
         log = self._log(path, current, ids)
 
         def ending_in(state: FileState, conflict: Conflict | None = None) -> PlannedFile:
-            # A link that the effects themselves made is not one to write through.
-            link_is_theirs = effects[-1].after.hard_linked and not effects[0].before.hard_linked
-            linked = current.hard_linked and state.kind is Kind.FILE and not link_is_theirs
+            # A link made since leads to a file that these effects never changed.
+            linked = (
+                current.hard_linked and effects[0].before.hard_linked and state.kind is Kind.FILE
+            )
             return PlannedFile(path, current, replace(state, hard_linked=linked), origin, conflict)
 
         if whole and (known := log.state_without(ids)) and not known.is_unread:
             return ending_in(known)
-        if not steps or current == steps[0].before:
+        # If the last step is what put it back as it began, that step took someone's work away.
+        if not steps or (current == steps[0].before and not (whole and current == steps[-1].after)):
             return ending_in(current)
         if current.is_unread:
             return ending_in(steps[0].before)  # it will be left, and named

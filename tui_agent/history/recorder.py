@@ -155,13 +155,8 @@ class Recorder:
         """Record what changes on disk during the block as effects of `call`."""
         self.wait_until_ready(interrupt)
         store = self._store
-        with self._unless_too_many_files():
-            if not self.coverage.problem:
-                if baseline.abandoned_commands(store):
-                    scan_everything(store, self._budgets)
-                self._outside_changes.update(self._catch_up())
-        if self.coverage.problem:
-            baseline.give_up_on(store, [call], self.coverage.problem)
+        if problem := self.coverage.problem or self._problem_in(self._catch_up_before_command):
+            baseline.give_up_on(store, [call], problem)
             yield
             return
         head = git_head(store.workspace.root)
@@ -169,19 +164,26 @@ class Recorder:
         try:
             yield
         finally:
-            # If this fails the call stays open, and a later scan records what differs.
-            with self._unless_too_many_files():
-                self._catch_up(call)
-            if self.coverage.problem:
-                baseline.give_up_on(store, [call], self.coverage.problem)
+            # If the store fails the call stays open, and a later scan records what differs.
+            if problem := self._problem_in(lambda: self._catch_up(call)):
+                baseline.give_up_on(store, [call], problem)
             if (now := git_head(store.workspace.root)) != head:
                 moved = f"git's HEAD moved from {head or 'none'} to {now or 'none'}, and will stay"
                 journal.note_uncovered(store, call, [Uncovered(".git/HEAD", moved)])
             baseline.end_observing(store, [call])
 
-    @contextlib.contextmanager
-    def _unless_too_many_files(self) -> Iterator[None]:
+    def _catch_up_before_command(self) -> None:
+        if baseline.abandoned_commands(self._store):
+            scan_everything(self._store, self._budgets)
+        self._outside_changes.update(self._catch_up())
+
+    def _problem_in(self, scan: Callable[[], object]) -> str | None:
+        """A tree that cannot be scanned must not stop commands: one of them may be the cure."""
         try:
-            yield
+            scan()
         except TooManyFiles as error:
             self._report(Coverage(None, str(error)))
+            return str(error)
+        except OSError as error:
+            return f"the workspace could not be scanned ({error.strerror})"
+        return None

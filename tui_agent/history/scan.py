@@ -4,17 +4,18 @@ import os
 import stat
 import time
 from collections.abc import Callable, Collection, Iterator
+from itertools import groupby
+from typing import NamedTuple
 
 from tui_agent.errors import TuiAgentError
 from tui_agent.history import baseline, blobs
-from tui_agent.history.baseline import NOTHING, Entry, Suspect
-from tui_agent.history.records import Uncovered
+from tui_agent.history.baseline import NOTHING, Entry
+from tui_agent.history.blame import Blame, Difference
 from tui_agent.history.store import Store
 from tui_agent.history.transaction import exclusive
 from tui_agent.workspace.coverage import OWNED_BY_VERSION_CONTROL, Budgets, Survey
-from tui_agent.workspace.disk import MEGABYTE, Reading, changed_before, signature
+from tui_agent.workspace.disk import MEGABYTE, Reading, signature
 from tui_agent.workspace.paths import ancestors
-from tui_agent.workspace.replace import Change
 from tui_agent.workspace.state import Kind
 
 _BATCH_FILES = 400
@@ -23,6 +24,15 @@ _BATCH_BYTES = 8 * MEGABYTE
 
 class TooManyFiles(TuiAgentError):
     pass
+
+
+class _Priority(NamedTuple):
+    """Old places come before new ones, so that moves are recognised; and small files before
+    large, so that source code is within budget before data is."""
+
+    present: bool
+    unstored: bool
+    size: int
 
 
 class Scan:
@@ -38,21 +48,18 @@ class Scan:
         self._touched: set[str] = set()
         self._skipped: dict[str, str] = {}
         self._was_or_is_skipped: dict[str, bool] = {}
-        self._departed_hashes: set[str | None] = set()
-        self._departed_unstored: set[str] = set()
+        self._blame = Blame()
 
     def run(
         self, touched: Collection[str], on_progress: Callable[[int, int], None] | None = None
     ) -> None:
         self._touched = set(touched)
-        sizes = self._candidates(self._tops())
-        # Deletions first, so that moves are recognised; then small files, so that source code
-        # is within budget before data is.
-        paths = sorted(sizes, key=lambda path: (sizes[path], path))
+        candidates = self._candidates(self._tops())
+        paths = sorted(candidates, key=lambda path: (candidates[path], path))
         for path in paths:
             self._under_skipped(path)  # noted before the baseline changes
         done = 0
-        for batch in _batches(paths, sizes):
+        for batch in _batches(paths, candidates):
             self._absorb(batch)
             done += len(batch)
             if on_progress:
@@ -79,33 +86,38 @@ class Scan:
                 now = status and self._survey.why_skipped(folder, status)
             except PermissionError:
                 now = "not readable"
-            self._was_or_is_skipped[folder] = bool(
-                now or (was.uncovered and was.state.kind is Kind.FOLDER)
-            )
+            self._was_or_is_skipped[folder] = bool(now) or was.is_skipped_folder
         return self._was_or_is_skipped[folder]
 
     def _under_skipped(self, path: str) -> bool:
         return any(map(self._is_skipped, ancestors(path)))
 
-    def _candidates(self, tops: set[str]) -> dict[str, int]:
-        """Paths that may differ from the baseline, by size. What is gone has size -1."""
-        sizes: dict[str, int] = {}
+    def _candidates(self, tops: set[str]) -> dict[str, _Priority]:
+        """Paths that may differ from the baseline."""
+        candidates = {}
         seen = 0
         for top in tops:
             known = baseline.signatures_under(self._store, top)
+            found: dict[str, os.stat_result | None] = {}
             for path, status, skipped in self._survey.walk(top):
                 if (seen := seen + 1) > self._budgets.workspace_files:
                     limit = self._budgets.workspace_files
                     raise TooManyFiles(f"the workspace has more than {limit:,} files")
                 if skipped:
                     self._skipped[path] = skipped
-                if known.pop(path, None) == signature(status) and path not in self._touched:
-                    continue
-                if top and stat.S_ISREG(status.st_mode) and status.st_nlink > 1:
-                    return self._candidates({""})  # its other names changed with no event
-                sizes[path] = status.st_size if stat.S_ISREG(status.st_mode) else 0
-            sizes.update(dict.fromkeys(known, -1))
-        return sizes
+                if known.get(path) == signature(status) and path not in self._touched:
+                    del known[path]
+                else:
+                    found[path] = status
+            for path, now in (dict.fromkeys(known) | found).items():
+                was = baseline.entry(self._store, path) if path in known else NOTHING
+                file = now if now and stat.S_ISREG(now.st_mode) else None
+                if top and (was.state.hard_linked or (file and file.st_nlink > 1)):
+                    return self._candidates({""})  # its other names change with no event
+                unstored = now is not None and was.state.hash is None
+                size = file.st_size if file else 0
+                candidates[path] = _Priority(now is not None, unstored, size)
+        return candidates
 
     def _look(self, path: str) -> tuple[Reading, Entry]:
         if any(map(self._skipped.__contains__, ancestors(path))):
@@ -128,10 +140,8 @@ class Scan:
         packed = {r.state.hash: blobs.pack(r.data) for r, _ in looks.values() if r.state.hash}
         with exclusive(self._store), self._store.write():
             self._survey = Survey(self._store.workspace)
-            running = baseline.suspect(self._store, self._finishing)
             entries: dict[str, Entry] = {}
-            changes: list[Change] = []
-            uncovered: list[Uncovered] = []
+            differences = []
             for path, (reading, new) in looks.items():
                 old = baseline.entry(self._store, path)
                 if self._is_stale(path, reading, old):
@@ -142,19 +152,19 @@ class Scan:
                 self.stored_bytes -= old.size
                 if new != old or new.state.hard_linked != old.state.hard_linked:
                     entries[path] = new
-                if self._under_skipped(path) or not self._differs(path, old, new):
-                    continue  # a change of coverage is never a create or a delete
-                self.changed.append(path)
-                if running:
-                    reason = self._why_lost(old, new, reading, running)
-                    if reason or new.uncovered:
-                        uncovered.append(Uncovered(path, reason or new.uncovered or ""))
-                    if not reason and old.state != new.state:
-                        changes.append(Change(path, old.state, new.state))
+                # A change of coverage is never a create or a delete.
+                if not self._under_skipped(path) and self._differs(path, old, new):
+                    differences.append(Difference(path, old, new, reading))
             blobs.put_packed(self._store, packed)
             baseline.save(self._store, entries)
-            if running:
+            if running := baseline.suspect(self._store, self._finishing):
+                changes, uncovered = self._blame.sort(differences, running.since_ns)
                 baseline.attribute(self._store, running, changes, uncovered)
+        self.changed += [
+            each.path
+            for each in differences
+            if not (each.old.is_skipped_folder or each.new.is_skipped_folder)
+        ]
 
     def _is_stale(self, path: str, reading: Reading, old: Entry) -> bool:
         """Whether a recorded write may have landed between the look and the lock."""
@@ -174,29 +184,6 @@ class Scan:
         touched_inside = new.state.kind is Kind.FOLDER and path in self._touched
         return touched_inside or old.signature != new.signature
 
-    def _why_lost(self, old: Entry, new: Entry, reading: Reading, by: Suspect) -> str | None:
-        """Why taking this change back would be wrong, if it would."""
-        if old.uncovered:
-            self._departed_unstored.add(_identity(old.signature))
-            return old.uncovered
-        self._departed_hashes.add(old.state.hash)
-        if old is not NOTHING or reading.status is None:
-            return None
-        if new.uncovered or new.state.kind is Kind.FOLDER:
-            return new.uncovered
-        # Deleting what was only moved here would not put it back where it came from.
-        came_with_its_folder = changed_before(reading.status, by.since_ns)
-        if (came_with_its_folder and new.state.hash not in self._departed_hashes) or (
-            _identity(signature(reading.status)) in self._departed_unstored
-        ):
-            return "moved here from a place that is not covered"
-        return None
-
-
-def _identity(known_by: str | None) -> str:
-    """The part of a signature that a rename keeps."""
-    return (known_by or "").rpartition(":")[0]
-
 
 def _why_unread(status: os.stat_result, per_file: int, room: int) -> str:
     if not stat.S_ISREG(status.st_mode):
@@ -206,17 +193,19 @@ def _why_unread(status: os.stat_result, per_file: int, room: int) -> str:
     return "over the workspace's size budget" if status.st_size > room else "not readable"
 
 
-def _batches(paths: list[str], sizes: dict[str, int]) -> Iterator[list[str]]:
-    batch: list[str] = []
-    total = 0
-    for path in paths:
-        batch.append(path)
-        total += sizes[path]
-        if len(batch) >= _BATCH_FILES or total >= _BATCH_BYTES:
+def _batches(paths: list[str], priorities: dict[str, _Priority]) -> Iterator[list[str]]:
+    # What is gone has batches of its own, so that its room is free for what follows.
+    for _, group in groupby(paths, lambda path: priorities[path].present):
+        batch: list[str] = []
+        total = 0
+        for path in group:
+            batch.append(path)
+            total += priorities[path].size
+            if len(batch) >= _BATCH_FILES or total >= _BATCH_BYTES:
+                yield batch
+                batch, total = [], 0
+        if batch:
             yield batch
-            batch, total = [], 0
-    if batch:
-        yield batch
 
 
 def scan_everything(

@@ -24,6 +24,7 @@ from tui_agent.history.records import (
 from tui_agent.history.transaction import exclusive
 from tui_agent.printable import printable_line
 from tui_agent.workspace.paths import is_within
+from tui_agent.workspace.state import Kind
 
 OnConflict = Literal["stop", "merge", "keep", "overwrite"]
 
@@ -137,7 +138,7 @@ class UndoManager:
         if not fresh:
             raise NothingToDo("That change is already undone.")
         first, last = effects[0], effects[-1]
-        if first.before.kind is not last.after.kind:
+        if not all(side.kind is Kind.FILE and side.hash for side in (first.before, last.after)):
             return self._take_back(
                 OperationKind.REVERT, f"Revert a file in turn {turn}", found, fresh, True
             )
@@ -147,7 +148,8 @@ class UndoManager:
         files = planner.files([replace(last, before=without)], whole=False, picked=True)
         if not files:
             raise NothingToDo("That hunk is already reverted.")
-        standing = Standing.UNDONE if without == first.before else Standing.PARTIAL
+        is_last_hunk = first.before in (without, files[0].wanted)
+        standing = Standing.UNDONE if is_last_hunk else Standing.PARTIAL
         return self._plan(
             OperationKind.REVERT,
             f"Revert a hunk of {printable_line(last.path)} in turn {turn}",

@@ -15,7 +15,7 @@ from tui_agent.tools.context import Action, CallContext
 from tui_agent.tools.registry import ToolRegistry, shared_registry
 from tui_agent.tools.response import ErrorCode, ToolError, ToolResponse
 from tui_agent.workspace.paths import OutOfBounds, StrPath, Workspace
-from tui_agent.workspace.text import BinaryFile, Unencodable
+from tui_agent.workspace.text import BinaryFile, Unencodable, UnsafeEdit
 
 _LIBRARY_ONLY = "file_mtime_ms"
 
@@ -106,7 +106,7 @@ def _explain(error: Exception) -> tuple[ErrorCode, str]:
             return ErrorCode.ACCESS_DENIED, str(error)
         case BinaryFile():
             return ErrorCode.BINARY_FILE, f"{error} Use shell to inspect or replace it."
-        case Unencodable():
+        case Unencodable() | UnsafeEdit() | UnicodeEncodeError():
             return ErrorCode.INVALID_PARAM, str(error)
         case PermissionError() | WriteError(denied=True):
             return ErrorCode.PERMISSION_DENIED, str(error)

@@ -49,7 +49,12 @@ class GlobTool(SearchTool):
 
         folder = self.place(arguments).path
         flags = glob.GLOBSTAR | glob.BRACE | glob.DOTGLOB | glob.MATCHBASE | glob.FORCEUNIX
-        matcher = glob.compile(arguments.pattern.removeprefix("./"), flags=flags)
+        # Models often give the folder as part of the pattern, in full.
+        pattern = arguments.pattern.removeprefix(f"{(self.workspace.root / folder).as_posix()}/")
+        try:
+            matcher = glob.compile(pattern.removeprefix("./"), flags=flags)
+        except Exception as error:  # wcmatch's own class is private
+            raise ToolError(ErrorCode.INVALID_PARAM, f"Unusable pattern: {error}") from error
         skip = len(folder) + 1 if folder else 0
         found = []
         for path in visible_files(self.workspace, folder):

@@ -5,6 +5,7 @@ import shutil
 import subprocess
 import tempfile
 import threading
+import time
 from collections.abc import Iterable
 from pathlib import Path
 
@@ -16,10 +17,10 @@ from tui_agent.workspace.own_process import own_module
 from tui_agent.workspace.sensitive import is_secret
 from tui_agent.workspace.text import decode
 
-_TIMEOUT_SECONDS = 60
 _COLUMNS = 300
 _RIPGREP_OPTIONS = (
-    *("--no-config", "--hidden", "--no-require-git", "--no-messages", "--crlf"),
+    *("--no-config", "--hidden", "--no-require-git", "--crlf"),
+    *("--no-messages", "--no-ignore-messages"),
     *("--null", "--line-number", "--with-filename", "--no-heading"),
     *(f"--max-columns={_COLUMNS}", "--max-columns-preview"),
     *(f"--glob=!{pattern}" for pattern in NEVER_SEARCHED),
@@ -31,6 +32,7 @@ class GrepTool(SearchTool):
     description = (
         "Search file contents by regular expression; (?i) ignores case. Skips ignored files."
     )
+    timeout_seconds = 60.0
 
     def execute(self, arguments: SearchArguments, context: CallContext) -> ToolResponse:
         target = self.place(arguments)
@@ -38,13 +40,9 @@ class GrepTool(SearchTool):
         place = self.workspace.root / target.path
         if not (place.is_dir() or place.is_file()):
             raise ToolError(ErrorCode.INVALID_PARAM, f"{target.given} is not a regular file.")
-        if ripgrep := shutil.which("rg"):
-            command = [ripgrep, *_RIPGREP_OPTIONS, "--regexp", arguments.pattern, str(place)]
-        else:
-            root, columns = str(self.workspace.root), str(_COLUMNS)
-            command = own_module(
-                "tools.grep_process", arguments.pattern, root, target.path, columns
-            )
+        if "\0" in arguments.pattern:
+            raise ToolError(ErrorCode.INVALID_PARAM, "A pattern cannot hold a NUL character.")
+        command = self._command(arguments.pattern, target.path)
         with (
             tempfile.TemporaryFile() as complaints,
             subprocess.Popen(
@@ -52,23 +50,30 @@ class GrepTool(SearchTool):
             ) as search,
             context.interrupt.waking(search.kill),
         ):
-            timer = threading.Timer(_TIMEOUT_SECONDS, search.kill)
+            deadline = time.monotonic() + self.timeout_seconds
+            timer = threading.Timer(self.timeout_seconds, search.kill)
             timer.start()
             try:
                 found = self._collect(search.stdout or (), named=target.path)
-                timed_out = timer.finished.is_set()
             finally:
                 timer.cancel()
                 search.kill()
             complaints.seek(0)
             complaint = decode(complaints.read(2000)).strip()
         context.interrupt.check()
-        if timed_out:
+        if time.monotonic() >= deadline:
             raise ToolError(ErrorCode.TIMEOUT, "The search took too long. Narrow it.")
-        if complaint and not found and "regex" in complaint:
+        if complaint and not found:  # a search that failed must not read as "No matches"
             raise ToolError(ErrorCode.INVALID_PARAM, complaint)
         matches = [{"path": path, "line": line, "text": text} for path, line, text in sorted(found)]
         return self.listing(["{path}:{line}:{text}".format(**each) for each in matches], matches)
+
+    def _command(self, pattern: str, place: str) -> list[str]:
+        root, ripgrep = self.workspace.root, shutil.which("rg")
+        # A search asks nobody, so it must not start a program that came with the workspace.
+        if ripgrep and not Path(ripgrep).parent.resolve().is_relative_to(root):
+            return [ripgrep, *_RIPGREP_OPTIONS, "--regexp", pattern, str(root / place)]
+        return own_module("tools.grep_process", pattern, str(root), place, str(_COLUMNS))
 
     def _collect(self, records: Iterable[bytes], named: str) -> list[tuple[str, int, str]]:
         found = []

@@ -4,6 +4,7 @@ import contextlib
 import os
 import re
 import sys
+import warnings
 
 from tui_agent.workspace.disk import Disk
 from tui_agent.workspace.listing import visible_files
@@ -12,16 +13,18 @@ from tui_agent.workspace.text import BinaryFile, TextFile
 
 
 def main(pattern: str, root: str, place: str, columns: str) -> None:
+    warnings.simplefilter("ignore")  # whatever reaches stderr is taken as a failure
     try:
         search = re.compile(pattern, re.MULTILINE).search
-    except re.error as error:
+    except (re.error, OverflowError, RecursionError) as error:
         sys.exit(f"regex error: {error}")
     workspace = Workspace(root)
     disk = Disk(workspace.root)
     for path in visible_files(workspace, place):
         with contextlib.suppress(BinaryFile, OSError):
             text = TextFile(disk.read(path).data).text
-            for number, line in enumerate(text.split("\n") if search(text) else (), 1):
+            lines = text.removesuffix("\n").split("\n") if text and search(text) else []
+            for number, line in enumerate(lines, 1):
                 if search(line):
                     shown = line[: int(columns)].encode(errors="replace")
                     name = os.fsencode(disk.absolute(path))

@@ -4,6 +4,7 @@ import codecs
 import os
 import re
 import threading
+import time
 from collections import deque
 from collections.abc import Mapping
 from pathlib import Path
@@ -13,6 +14,7 @@ from tui_agent.workspace import system
 KEPT_CHARS = 1_000_000  # of the start of an output, and again of its end
 _GRACE_SECONDS = 0.5
 _DRAIN_SECONDS = 0.1
+_PATIENT_DRAIN_SECONDS = 1.0
 _ESCAPES = re.compile(r"\x1b(?:\[[0-?]*[ -/]*[@-~]|\][^\x07\x1b\n]*(?:\x07|\x1b\\))")
 
 
@@ -32,8 +34,10 @@ class Job:
 
     def _wait(self) -> None:
         self._process.wait()
-        # Something left in the background may hold the pipe open for ever.
-        self._reader.join(_DRAIN_SECONDS)
+        # Something left in the background may hold the pipe open for ever. With nothing left,
+        # the reader is only behind, and the end of the output is worth waiting for.
+        left_behind = system.process_group_lives(self._process.pid)
+        self._reader.join(_DRAIN_SECONDS if left_behind else _PATIENT_DRAIN_SECONDS)
         self.exited.set()
 
     def _read(self) -> None:
@@ -90,8 +94,13 @@ class Job:
     def stop(self) -> None:
         """End the whole process group."""
         if self.is_running:
+            holds_pipe = self._reader.is_alive()
             system.end_process_group(self._process.pid, force=False)
-            self.exited.wait(_GRACE_SECONDS)
+            # The pipe is the better sign of an end: a group lives on in unreaped zombies.
+            if holds_pipe:
+                self._reader.join(_GRACE_SECONDS)
+            else:
+                time.sleep(_DRAIN_SECONDS)
             system.end_process_group(self._process.pid, force=True)
             self.exited.wait(_GRACE_SECONDS)
             self._is_gone = True
@@ -107,6 +116,10 @@ class Jobs:
         number = len(self.by_number) + 1
         self.by_number[number] = job
         return number
+
+    @property
+    def running(self) -> int:
+        return sum(job.is_running for job in list(self.by_number.values()))
 
     def describe(self) -> str:
         return "\n".join(

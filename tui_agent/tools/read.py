@@ -11,6 +11,7 @@ from tui_agent.tools.context import CallContext
 from tui_agent.tools.files import FileTool, Target, mtime_ms
 from tui_agent.tools.response import ErrorCode, ToolError, ToolResponse
 from tui_agent.workspace.disk import MAX_FILE_BYTES, MEGABYTE, Disk, Reading
+from tui_agent.workspace.marks import mark_of
 from tui_agent.workspace.state import Kind
 from tui_agent.workspace.text import TextFile
 
@@ -43,7 +44,7 @@ class ReadTool(FileTool):
                 text = "".join(sorted(f"{e.name}{'/' if e.is_dir() else ''}\n" for e in entries))
         elif status and stat.S_ISREG(status.st_mode) and status.st_size > MAX_FILE_BYTES:
             with open(disk.absolute(target.path), "rb") as file:
-                text = TextFile(file.read(_HEAD_BYTES)).text
+                text = TextFile(_whole_lines(file.read(_HEAD_BYTES))).text
             notes.append(f"Only the start of {status.st_size:,} bytes is counted. Use shell.")
         else:
             self.require_regular(target, found)
@@ -88,6 +89,11 @@ class ReadTool(FileTool):
         if first <= seen:
             seen = max(seen, end)
         self.remember(target, found, whole=seen >= total, lines_seen=seen)
+
+
+def _whole_lines(head: bytes) -> bytes:
+    """A character cut in two would make UTF-8 look like some other encoding."""
+    return head if mark_of(head).wide else head[: head.rfind(b"\n") + 1] or head
 
 
 def _fit(lines: list[str], context: CallContext) -> tuple[list[str], bool]:

@@ -25,7 +25,7 @@ class Sighting(Struct, frozen=True):
     """A file as last read or written. Stored in history: add fields only with defaults."""
 
     path: bytes  # absolute, with links resolved
-    hash: str
+    hash: str  # empty once the file was found to be gone
     mtime_ms: int
     size: int
     whole: bool
@@ -82,7 +82,11 @@ class ToolRegistry:
             return self._stores[workspace.root]
 
     def sighting(self, workspace: Workspace, path: str) -> Sighting | None:
-        return self._sightings.get(os.fsencode(workspace.root / path))
+        seen = self._sightings.get(os.fsencode(workspace.root / path))
+        return seen if seen and seen.hash else None
+
+    def sightings(self) -> list[Sighting]:
+        return list(self._sightings.values())
 
     def remember(self, workspace: Workspace, sighting: Sighting) -> None:
         with self._lock:
@@ -92,7 +96,8 @@ class ToolRegistry:
                 self._unsaved.append(sighting)
 
     def forget(self, workspace: Workspace, path: str) -> None:
-        self._sightings.pop(os.fsencode(workspace.root / path), None)
+        if seen := self.sighting(workspace, path):
+            self.remember(workspace, Sighting(seen.path, "", 0, 0, whole=False))
 
     def restore(self, workspace: Workspace, sightings: Iterable[Sighting]) -> None:
         """Know only these, and from now on keep new ones for `take_unsaved`."""

@@ -4,6 +4,8 @@ from dataclasses import dataclass, field
 from enum import StrEnum
 from typing import Any, TypedDict
 
+from tui_agent.printable import encodable
+
 
 class ToolStatus(StrEnum):
     SUCCESS = "success"
@@ -36,10 +38,11 @@ class ToolResponse:
 
     @classmethod
     def success(cls, text: str, **data: Any) -> "ToolResponse":
-        return cls(ToolStatus.SUCCESS, text, data)
+        return cls(ToolStatus.SUCCESS, encodable(text), data)
 
     @classmethod
     def error(cls, code: ErrorCode, message: str, **data: Any) -> "ToolResponse":
+        message = encodable(message)
         info = ErrorInfo(code=code, message=message)
         return cls(ToolStatus.ERROR, f"{code}: {message}", data, info)
 

@@ -1,6 +1,7 @@
 """The `shell` tool."""
 
 import atexit
+import errno
 import os
 import time
 from collections.abc import Callable, Mapping
@@ -55,7 +56,13 @@ class ShellTool(Tool):
         if "\0" in arguments.command:
             raise ToolError(ErrorCode.INVALID_PARAM, "A command cannot hold a NUL character.")
         env = {**self._environment(), **_NOBODY_TO_ASK}
-        job = Job(arguments.command, self.workspace.working_dir, env)
+        try:
+            job = Job(arguments.command, self.workspace.working_dir, env)
+        except OSError as error:
+            if error.errno != errno.E2BIG:
+                raise
+            message = "The command is too long. Write it to a file, and run that."
+            raise ToolError(ErrorCode.INVALID_PARAM, message) from error
         try:
             _follow(
                 job, _BACKGROUND_SECONDS if arguments.background else arguments.timeout, context

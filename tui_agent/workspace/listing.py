@@ -1,7 +1,9 @@
 """The files that a search should see: ignore files honoured, links not followed."""
 
+import contextlib
 import os
 from collections.abc import Iterator
+from pathlib import Path
 
 from tui_agent.workspace.coverage import REGENERATED, VERSION_CONTROL
 from tui_agent.workspace.paths import Workspace
@@ -11,16 +13,21 @@ NEVER_SEARCHED = [f"{name}/" for name in sorted(REGENERATED)] + sorted(VERSION_C
 
 def visible_files(workspace: Workspace, folder: str = "") -> Iterator[str]:
     """Recorded paths of the regular files under `folder`, in no set order."""
-    import rignore
-
     skip = len(os.path.join(workspace.root, ""))
     own = tuple(os.path.join(each, "") for each in workspace.own_folders)
-    for found in rignore.walk(
-        workspace.root / folder,
-        ignore_hidden=False,
-        require_git=False,
-        additional_ignores=NEVER_SEARCHED,
-    ):
+    for found in _walk(workspace.root / folder):
         absolute = str(found)
         if not absolute.startswith(own) and os.path.isfile(absolute) and not found.is_symlink():
             yield absolute[skip:].replace(os.sep, "/")
+
+
+def _walk(top: Path) -> Iterator[Path]:
+    import rignore
+
+    exclusions = [f"!{pattern}" for pattern in NEVER_SEARCHED]
+    walker = rignore.walk(top, ignore_hidden=False, require_git=False, overrides=exclusions)
+    while True:
+        # It raises for one unreadable folder or name that is not UTF-8, and can then go on.
+        with contextlib.suppress(OSError, ValueError):
+            yield from walker
+            return

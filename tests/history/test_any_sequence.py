@@ -1,0 +1,305 @@
+"""Any mix of edits, commands, hand edits, take-backs and restarts loses nothing.
+
+RELIABILITY=full runs it for much longer. Add `-s` to see the counts.
+"""
+
+import contextlib
+import os
+import shutil
+import tempfile
+from collections import Counter
+from pathlib import Path
+
+import pytest
+from hypothesis import settings
+from hypothesis import strategies as st
+from hypothesis.stateful import (
+    RuleBasedStateMachine,
+    precondition,
+    rule,
+    run_state_machine_as_test,
+)
+
+from tests.support.project import Project, numbered
+from tui_agent.history import blobs
+from tui_agent.history.diff import diff_lines, split_lines
+from tui_agent.history.diffs import diffs_of
+from tui_agent.history.plan import Choice, NothingToDo
+from tui_agent.history.records import Standing
+from tui_agent.history.transaction import ConflictError
+from tui_agent.workspace.state import digest
+
+FULL = os.environ.get("RELIABILITY") == "full"
+PATHS = st.sampled_from(["a", "d/b", "a", "d", "d/e/c", "n", "n/x", "d/e"])
+NUMBERS = st.integers(0, 11)
+LINES = st.lists(NUMBERS, min_size=1, max_size=2)
+CHOICES = st.sampled_from([Choice.MERGE, Choice.OVERWRITE, Choice.KEEP, "by hand", "toggle off"])
+COMMANDS = st.sampled_from(
+    [
+        "echo {text} >> {one}",
+        "mkdir -p $(dirname {one}) && echo {text} > {one}",
+        "[ -L {one} ] || [ -e {other} ] || mv {one} {other}",
+        "[ -d {other} ] || mv -f {one} {other}",
+        "chmod 700 {one}",
+        "chmod g+w {one}",
+        "rm -rf {one} && ln -s nowhere/{text} {one}",
+        "rm -rf {one}",
+        "rm -rf {one} && mkdir -p {one}/e",
+        "rm -rf {one} && echo {text} > {one}",
+        "printf '\\0{text}' > {one}",
+    ]
+)
+counts = Counter()
+
+
+def contents(tree):
+    return {path: entry[2] for path, entry in tree.items() if entry[0] == "file"}
+
+
+def my_lines(tree):
+    lines = (line for data in contents(tree).values() for line in data.split(b"\n"))
+    return {line for line in lines if line.startswith(b"mine")}
+
+
+class Session(RuleBasedStateMachine):
+    def __init__(self, hands):
+        super().__init__()
+        self.hands = hands
+        self.root = Path(tempfile.mkdtemp())
+        self.project = Project(self.root)
+        for path in ("a", "d/b", "d/e/c"):
+            self.project.save(path, numbered(12))
+        self.start = self.project.tree()
+        self.serial = 0
+        self.touched_by_hand = False
+        self.has_kept_something = False
+        self.replaced = set()
+        self.snapshots = {}  # by turn: its start and its end
+        self.redo_stack = []  # the state before each take-back, or None once that is out of date
+        self.new_turn()
+
+    def teardown(self):
+        try:
+            self.check_that_every_replaced_version_is_stored()
+            if not self.touched_by_hand:
+                self.check_that_undoing_everything_restores_the_start()
+            counts["sessions"] += 1
+        finally:
+            self.project.close()
+            shutil.rmtree(self.root)
+
+    def check_that_every_replaced_version_is_stored(self):
+        for data in self.replaced:
+            assert blobs.get(self.project.store, digest(data)) == data
+        counts["replaced versions read back"] += len(self.replaced)
+
+    def check_that_undoing_everything_restores_the_start(self):
+        undo = self.project.undo
+        if self.has_kept_something:  # /undo passes that by, as it should
+            with contextlib.suppress(NothingToDo):
+                undo.apply(undo.plan_rewind(undo.turns()[0].checkpoints[0]))
+        else:
+            with contextlib.suppress(NothingToDo):
+                while True:
+                    undo.undo(code_only=True, on_conflict="overwrite")
+        assert self.project.tree() == self.start
+        counts["sessions undone to the start"] += 1
+
+    def state(self):
+        return self.project.tree(), self.project.messages()
+
+    def unique(self, prefix):
+        self.serial += 1
+        return f"{prefix}{self.serial}"
+
+    def note_replaced(self, before):
+        after = contents(self.project.tree())
+        self.replaced |= {d for path, d in contents(before).items() if after.get(path) != d}
+
+    @rule()
+    def new_turn(self):
+        start = self.state()
+        self.turn = self.project.turn(self.unique("prompt"))
+        self.snapshots[self.turn] = [start, self.state()]
+        self.turn_is_open = True
+        self.redo_stack.clear()
+
+    @contextlib.contextmanager
+    def working(self, kind):
+        if not self.turn_is_open:
+            self.new_turn()
+        before = self.project.tree()
+        yield
+        self.note_replaced(before)
+        self.snapshots[self.turn][1] = self.state()
+        counts[kind] += 1
+
+    # Hypothesis leaves whole rules out of a session. Work is three of them, so that some stays.
+    @rule(path=PATHS, lines=LINES, command=COMMANDS, other=PATHS, line=NUMBERS)
+    def busy_turn(self, path, lines, command, other, line):
+        self.new_turn()
+        self.tool_edit(path, lines)
+        if self.hands and line % 3:
+            self.hand_edit(path, line, delete=False)
+        self.command(command, other, path)
+
+    @rule(path=PATHS, lines=LINES)
+    def tool_edit(self, path, lines):
+        with self.working("tool edits"):
+            old = self.project.call("read", path=path).data.get("content", "").splitlines(True)
+            for line in lines:
+                old[line : line + 1] = [self.unique("agent") + "\n"]
+            self.project.call("write", path=path, content="".join(old))
+
+    @rule(command=COMMANDS, one=PATHS, other=PATHS)
+    def command(self, command, one, other):
+        with self.working("commands"):
+            self.project.shell(command.format(one=one, other=other, text=self.unique("shell")))
+
+    @precondition(lambda self: self.hands)
+    @rule(path=PATHS, line=NUMBERS, delete=st.booleans())
+    def hand_edit(self, path, line, delete):
+        file = self.root / path
+        with contextlib.suppress(OSError):
+            if delete and line < 4:
+                file.unlink()
+            else:
+                lines = file.read_bytes().splitlines(True) if file.exists() else []
+                lines.insert(line, b"\n%s\n" % self.unique("mine").encode())
+                self.project.save(path, b"".join(lines))
+            self.touched_by_hand = True
+            self.redo_stack = [None] * len(self.redo_stack)
+            counts["hand edits"] += 1
+
+    @rule()
+    def restart(self):
+        self.project.restart()
+        counts["restarts"] += 1
+
+    def take_back(self, make_plan, choice, *, is_redo=False):
+        """Returns whether it was carried out in full."""
+        before = self.state()
+        try:
+            plan = make_plan()
+        except NothingToDo:
+            return False
+        assert self.state() == before
+        conflicts = {file.path for file in plan.conflicts}
+        if not self.touched_by_hand:
+            assert not any(file.conflict.by_user for file in plan.conflicts)
+        selected, resolution = plan.default_selection, choice
+        if choice == "by hand":
+            resolution = self.unique("settled").encode()
+        elif choice == "toggle off":
+            selected, resolution = sorted(selected)[:-1], Choice.KEEP
+        try:
+            outcome = self.project.undo.apply(plan, dict.fromkeys(conflicts, resolution), selected)
+        except ConflictError:
+            assert choice is Choice.MERGE and conflicts and self.state() == before
+            counts["merges refused"] += 1
+            return False
+        counts[plan.kind.value] += 1
+        counts[f"conflicts: {choice}"] += len(conflicts)
+        self.turn_is_open = False
+        self.note_replaced(before[0])
+        overwritten = conflicts if choice in (Choice.OVERWRITE, "by hand") else ()
+        self.check_my_lines_survive(before[0], overwritten, plan)
+        in_full = not outcome.left and not conflicts
+        self.has_kept_something |= any(
+            effect.standing is Standing.KEPT
+            for turn in self.project.undo.turns()
+            for effect in turn.file_effects
+        ) or bool(conflicts and choice == "by hand")
+        if not is_redo:
+            self.redo_stack.append(before)
+        elif (expected := self.redo_stack.pop()) and choice != "toggle off":
+            assert self.state() == expected
+            counts["redos checked exact"] += 1
+        else:
+            self.redo_stack = [None] * len(self.redo_stack)
+        return in_full
+
+    def check_my_lines_survive(self, before, overwritten, plan):
+        """A line that I typed goes only by my choice, or with a change that put it there."""
+        after = self.project.tree()
+        for path in before.keys() - set(overwritten):
+            for line in my_lines({path: before[path]}) - my_lines(after):
+                assert self.was_put_there_by_the_product(path, line), (path, line, plan.title)
+
+    def was_put_there_by_the_product(self, path, line):
+        """As by a move, or by a redo of an overwrite. Its removal is then an inverse."""
+
+        def holds(state):
+            return line in blobs.get(self.project.store, state.hash).split(b"\n")
+
+        return any(
+            effect.path == path and holds(effect.after) and not holds(effect.before)
+            for turn in self.project.undo.turns()
+            for source in (turn, *turn.take_backs)
+            for effect in source.file_effects
+        )
+
+    def pick(self, items, number):
+        if not items:
+            raise NothingToDo
+        return items[-1 - number % len(items)]
+
+    def turn_with_files(self, number):
+        return self.pick([turn for turn in self.project.undo.turns() if turn.file_effects], number)
+
+    @rule(mode=st.sampled_from([None, "code_only", "conversation_only"]), choice=CHOICES)
+    def undo(self, mode, choice):
+        self.take_back(lambda: self.project.undo.plan_undo(**{mode: True} if mode else {}), choice)
+
+    @precondition(lambda self: self.redo_stack)
+    @rule(choice=CHOICES)
+    def redo(self, choice):
+        self.take_back(self.project.undo.plan_redo, choice, is_redo=True)
+
+    @rule(turn=NUMBERS, part=st.sampled_from(["turn", "call", "file"]), at=NUMBERS, choice=CHOICES)
+    def revert(self, turn, part, at, choice):
+        def plan():
+            found = self.turn_with_files(turn)
+            call = self.pick([call for call in found.calls if call.file_effects], at).id
+            paths = [self.pick(found.file_effects, at).path]
+            narrowed = {"turn": {}, "call": {"call": call}, "file": {"paths": paths}}[part]
+            return self.project.undo.plan_revert(found.id, **narrowed)
+
+        self.take_back(plan, choice)
+
+    @rule(turn=NUMBERS, at=NUMBERS, choice=CHOICES)
+    def revert_hunk(self, turn, at, choice):
+        def plan():
+            found = self.turn_with_files(turn)
+            path = self.pick(found.file_effects, at).path
+            effects = [effect for effect in found.file_effects if effect.path == path]
+            diff = self.pick(diffs_of(self.project.store, effects), 0)
+            hunk = self.pick(diff_lines(split_lines(diff.old), split_lines(diff.new)), at)
+            return self.project.undo.plan_revert_hunk(found.id, effects, hunk)
+
+        self.take_back(plan, choice)
+
+    @rule(turn=NUMBERS, end=st.booleans(), scope=st.sampled_from([3, 1, 2]), choice=CHOICES)
+    def rewind(self, turn, end, scope, choice):
+        found = self.pick(self.project.undo.turns(), turn)
+        point = found.end if end else found.checkpoints[0]
+        files, conversation = bool(scope & 1), bool(scope & 2)
+        done = self.take_back(
+            lambda: self.project.undo.plan_rewind(point, files=files, conversation=conversation),
+            choice,
+        )
+        tree, messages = self.snapshots[found.id][end]
+        if done and conversation:
+            assert self.project.messages() == messages
+        if done and files and not self.touched_by_hand:
+            assert self.project.tree() == tree
+            counts["rewinds checked exact"] += 1
+
+
+@pytest.mark.timeout(3600 if FULL else 120)
+@pytest.mark.parametrize("hands", [False, True], ids=["hands-off", "hand-edits"])
+def test_any_sequence_loses_nothing(hands):
+    counts.clear()
+    size = settings(max_examples=300 if FULL else 12, stateful_step_count=60 if FULL else 40)
+    run_state_machine_as_test(lambda: Session(hands), settings=size)
+    print(dict(sorted(counts.items())))

@@ -1,0 +1,294 @@
+"""read, write, edit and multi_edit, used as a plain library."""
+
+import codecs
+import json
+import os
+import stat
+
+import pytest
+
+from tests.support.project import numbered, save, tree
+from tui_agent.history import blobs
+from tui_agent.tools.context import CallContext
+from tui_agent.tools.edit import EditTool
+from tui_agent.tools.multi_edit import MultiEditTool
+from tui_agent.tools.read import ReadTool
+from tui_agent.tools.registry import ToolRegistry
+from tui_agent.tools.response import ErrorCode, ToolError, ToolStatus
+from tui_agent.tools.write import WriteTool
+from tui_agent.workspace.paths import Workspace
+
+
+class Tools:
+    def __init__(self, root):
+        self.registry = ToolRegistry()
+        for kind in (ReadTool, WriteTool, EditTool, MultiEditTool):
+            self.registry.register_tool(kind(project_root=root))
+
+    def read(self, path, context=None, **more):
+        return self.registry.run("read", {"path": path, **more}, context)
+
+    def write(self, path, content="new\n", context=None, **more):
+        return self.registry.run("write", {"path": path, "content": content, **more}, context)
+
+    def edit(self, path, old, new, context=None, **more):
+        arguments = {"path": path, "old_string": old, "new_string": new, **more}
+        return self.registry.run("edit", arguments, context)
+
+    def multi_edit(self, path, *pairs):
+        edits = [{"old_string": old, "new_string": new} for old, new in pairs]
+        return self.registry.run("multi_edit", {"path": path, "edits": edits})
+
+
+@pytest.fixture
+def tools(root):
+    save(root, "a.txt", "A B\n")
+    return Tools(root)
+
+
+def code(response):
+    assert response.status is ToolStatus.ERROR
+    assert response.text == "{code}: {message}".format(**response.error_info)
+    return response.error_info["code"]
+
+
+def test_the_data_of_each_response(tools, root):
+    modified = (root / "a.txt").stat().st_mtime_ns // 1_000_000
+    facts = {"file_mtime_ms": modified, "file_size_bytes": 4}
+    assert tools.registry.get_read_metadata("a.txt") is None
+    assert tools.read("a.txt").data == {"content": "A B\n", "lines": 1, "total_lines": 1, **facts}
+    assert tools.registry.get_read_metadata(root / "a.txt").items() >= facts.items()
+
+    edited = tools.edit("a.txt", "A ", "").data
+    assert (edited["modified"], edited["changed_bytes"]) == (True, -2)
+    assert blobs.get(tools.registry.store_for(Workspace(root)), edited["backup"]) == b"A B\n"
+    assert tools.write("x/y/é.txt", "é").data == {"written": True, "size_bytes": 2, "backup": None}
+    assert sorted(tree(root)) == ["a.txt", "x", "x/y", "x/y/é.txt"]
+    assert tools.read(".").data["content"] == "a.txt\nx/\n"
+
+
+def test_tools_given_no_registry_share_one_and_start_from_the_working_folder(root):
+    save(root, "sub/a.txt", "old\n")
+    assert ReadTool(root, "sub").run({"path": "a.txt"}).ok
+    assert WriteTool(root).run({"path": "sub/a.txt", "content": "new\n"}).data["backup"]
+    save(root, "sub/a.txt", "mine\n")
+    arguments = {"path": "sub/a.txt", "old_string": "mine", "new_string": "x"}
+    assert code(EditTool(root).run(arguments)) == "CONFLICT"
+
+
+def test_each_refusal_has_its_code_and_changes_nothing(tools, root, tmp_path):
+    save(root, "image.png", b"\x89PNG\0\0")
+    save(root, ".git/config", "[core]\n")
+    (root / "out").symlink_to(tmp_path)
+    (root / "hooks").symlink_to(".git")
+    (root / "loop").symlink_to("loop")
+    os.mkfifo(root / "pipe")
+    before = tree(root)
+    refusals = {
+        "NOT_FOUND": [tools.read("no"), tools.edit("no", "a", "b"), tools.registry.run("no", {})],
+        "IS_DIRECTORY": [tools.write("."), tools.edit("", "a", "b")],
+        "BINARY_FILE": [tools.read("image.png"), tools.edit("image.png", "PNG", "x")],
+        "ACCESS_DENIED": [
+            *map(tools.read, ["../x", "out/x", str(tmp_path / "x")]),
+            *map(tools.write, ["../x", "out/x", ".git/x", "sub/.GIT/x", "hooks/x"]),
+        ],
+        "INVALID_PARAM": [
+            *map(tools.read, ["pipe", "loop", "nul\0", "x" * 5000, "\ud800", 7]),
+            *map(tools.write, ["a.txt", "a.txt/below", "pipe", "image.png"]),
+            tools.write("new.txt", "\ud800"),
+            tools.read("a.txt", offset=-1),
+            tools.read("a.txt", offset=5),
+            tools.read("a.txt", unknown=1),
+            tools.edit("a.txt", "", "x"),
+            tools.edit("a.txt", "A", "A"),
+            tools.edit("a.txt", "A", "\udc80"),
+            tools.edit("a.txt", "\udc80", "x"),
+            tools.multi_edit("a.txt"),
+            tools.registry.run("read", ["a.txt"]),
+        ],
+    }
+    for expected, responses in refusals.items():
+        assert [code(each) for each in responses] == [expected] * len(responses)
+        assert all(each.text.encode() for each in responses)
+    assert tree(root) == before
+
+
+def test_our_own_store_is_out_of_reach(root, monkeypatch):
+    monkeypatch.setenv("TUI_AGENT_HOME", str(root / "own"))
+    tools = Tools(root)
+    assert code(tools.write("own/config.toml")) == code(tools.read("own")) == "ACCESS_DENIED"
+
+
+def test_a_read_only_file_is_refused(tools, root):
+    (root / "a.txt").chmod(0o444)
+    if os.access(root / "a.txt", os.W_OK):
+        pytest.skip("root may write anything")
+    assert code(tools.edit("a.txt", "A", "B")) == "PERMISSION_DENIED"
+
+
+FRENCH = "Le café était très agréable, déjà plein à côté de la fenêtre.\n" * 5
+CHINESE = "这是一个用于测试编码的中文句子，内容应当保持不变。\n" * 5
+
+
+@pytest.mark.parametrize(
+    ("text", "encoding", "mark"),
+    [
+        ("one\r\nold\r\nthree\r\n", "utf-8", b""),
+        ("one\r\nold\nthree\r\nfour\n", "utf-8", b""),
+        ("é\nold", "utf-8", b""),
+        ("é\nold\n", "utf-8", codecs.BOM_UTF8),
+        ("é\r\nold\r\n", "utf-16-le", codecs.BOM_UTF16_LE),
+        ("é\nold\n", "utf-16-be", codecs.BOM_UTF16_BE),
+        (FRENCH + "old\n", "latin-1", b""),
+        (CHINESE + "old\n", "gbk", b""),
+    ],
+    ids=["crlf", "mixed", "no-newline", "mark", "utf-16le", "utf-16be", "latin-1", "gbk"],
+)
+def test_an_edit_changes_only_its_own_bytes(project, root, text, encoding, mark):
+    project.save("f", original := mark + text.encode(encoding))
+    project.turn()
+    read = project.call("read", path="f")
+    assert read.data["content"] == text.replace("\r\n", "\n")
+    assert ("Encoding:" in read.text) == (encoding != "utf-8")
+
+    project.edit("f", "old", "newer")
+    assert (root / "f").read_bytes() == mark + text.replace("old", "newer").encode(encoding)
+    project.undo.undo()
+    assert (root / "f").read_bytes() == original
+
+
+def test_write_and_new_lines_keep_the_encoding_and_line_ends(tools, root):
+    save(root, "f", "one\r\ntwo\r\n".encode("utf-16"))
+    tools.read("f")
+    tools.write("f", "a\nb\n")
+    tools.edit("f", "a\nb", "a\né\nb")
+    assert (root / "f").read_bytes() == "a\r\né\r\nb\r\n".encode("utf-16")
+
+
+def test_text_that_the_encoding_cannot_hold_is_refused(tools, root):
+    save(root, "f", original := (FRENCH + "old\n").encode("latin-1"))
+    assert code(tools.edit("f", "old", "中")) == "INVALID_PARAM"
+    assert (root / "f").read_bytes() == original
+
+
+def test_a_symlink_a_hard_link_and_an_executable_still_are(project, root):
+    project.save("real", "old\n")
+    (root / "real").chmod(0o751)
+    os.link(root / "real", root / "twin")
+    (root / "link").symlink_to("real")
+    project.turn()
+    project.edit("link", "old", "new")
+    assert project.last_call().file_effects[0].path == "real"
+
+    for text, step in [("new\n", project.undo.undo), ("old\n", project.undo.redo)]:
+        assert (project.text("twin"), (root / "link").is_symlink()) == (text, True)
+        assert stat.S_IMODE((root / "real").stat().st_mode) == 0o751
+        step()
+    assert (root / "real").samefile(root / "twin")
+
+
+def test_a_change_of_the_same_size_and_time_is_a_conflict(tools, root):
+    tools.read("a.txt")
+    was = (root / "a.txt").stat()
+    save(root, "a.txt", "A C\n")
+    os.utime(root / "a.txt", ns=(was.st_atime_ns, was.st_mtime_ns))
+
+    attempts = tools.edit("a.txt", "A", "x"), tools.write("a.txt")
+    assert {*map(code, attempts), code(tools.multi_edit("a.txt", ("A", "x")))} == {"CONFLICT"}
+    tools.read("a.txt")
+    assert tools.write("a.txt").ok
+
+
+def test_a_touch_is_no_conflict_unless_the_caller_gave_the_old_time(tools, root):
+    old_time = tools.read("a.txt").data["file_mtime_ms"]
+    os.utime(root / "a.txt", (1, 1))
+    assert code(tools.edit("a.txt", "A", "x", file_mtime_ms=old_time)) == "CONFLICT"
+    assert tools.edit("a.txt", "A", "x", file_mtime_ms=1000).ok
+
+
+@pytest.mark.parametrize("path", ["a.txt", "new.txt"])
+def test_a_save_while_approval_is_pending_is_a_conflict(tools, root, path):
+    tools.read(path)
+    waiting = CallContext(permit=lambda _: save(root, path, "mine\n"))
+    assert code(tools.write(path, context=waiting)) == "CONFLICT"
+    assert (root / path).read_text() == "mine\n"
+
+
+def test_what_was_read_and_found_gone_is_remembered_across_a_restart(tools, root):
+    save(root, "gone.txt", "x")
+    tools.registry.restore(Workspace(root), [])
+    tools.read("a.txt")
+    tools.read("gone.txt")
+    (root / "gone.txt").unlink()
+    assert code(tools.write("gone.txt")) == "CONFLICT"
+    tools.read("gone.txt")
+
+    later = Tools(root)
+    later.registry.restore(Workspace(root), tools.registry.take_unsaved())
+    assert later.write("a.txt").ok and later.write("gone.txt").ok
+
+
+def test_two_edits_in_a_row_both_apply_but_do_not_count_as_reading(tools, root):
+    assert tools.edit("a.txt", "A", "x").ok and tools.edit("a.txt", "x B", "y").ok
+    assert (root / "a.txt").read_text() == "y\n"
+    assert code(tools.write("a.txt")) == "INVALID_PARAM"
+
+
+def test_multi_edit_matches_the_original_and_applies_all_or_none(tools, root):
+    assert "overlap" in tools.multi_edit("a.txt", ("A B", "x"), ("B", "y")).text
+    assert "Edit 2" in tools.multi_edit("a.txt", ("A", "x"), ("missing", "y")).text
+    assert tools.multi_edit("a.txt", ("A", "B"), ("B", "C")).data["num_edits"] == 2
+    assert (root / "a.txt").read_text() == "B C\n"
+
+
+def test_a_near_or_double_match_is_shown_and_never_guessed(tools, root):
+    save(root, "f.py", "def f():\n\treturn value\nx = 1\nx = 1\n")
+    assert "2\t\treturn value" in tools.edit("f.py", "    return value", "pass").text
+    assert "3\tx = 1\n4\tx = 1" in tools.edit("f.py", "x = 1", "x = 2").text
+    assert tools.edit("f.py", "x = 1", "x = 2", replace_all=True).ok
+    assert (root / "f.py").read_text() == "def f():\n\treturn value\nx = 2\nx = 2\n"
+
+
+def test_write_needs_every_page_to_have_been_read(tools, root):
+    save(root, "long", numbered(2500))
+    assert "offset=2000" in tools.read("long").text
+    assert tools.read("long", offset=2400, limit=1).data["content"] == "line 2401\n"
+    assert code(tools.write("long")) == "INVALID_PARAM"
+    tools.read("long", offset=2000)
+    assert tools.write("long").ok and tools.write("long", "again\n").ok
+
+
+def test_a_huge_line_or_file_gets_a_bounded_answer(tools, root):
+    save(root, "line", "x" * 5_000_000)
+    with open(root / "log", "wb") as log:
+        log.write("日本語のログ\n".encode() * 60_000)
+        log.truncate(1_000_000_000)
+
+    assert len(tools.read("line").text) < 3000
+    assert code(tools.write("line")) == "INVALID_PARAM"
+    assert tools.read("log", limit=1).data["content"] == "日本語のログ\n"
+    assert code(tools.edit("log", "a", "b")) == "INVALID_PARAM"
+
+
+def test_secrets_and_what_runs_unasked_are_flagged_by_resolved_path(tools, root):
+    def refuse_risks(action):
+        if action.risk:
+            raise ToolError(ErrorCode.ACCESS_DENIED, action.risk)
+
+    save(root, ".env", "KEY=hunter2\n")
+    save(root, "py/pyvenv.cfg", "")
+    (root / "innocent").symlink_to(".env")
+    asking = CallContext(permit=refuse_risks)
+    for response in [
+        tools.read("innocent", asking),
+        tools.edit("innocent", "KEY=hunter", "x", asking),
+        tools.edit(".env", "KEY=hunter3", "x", asking),  # a miss would show the nearest text
+        *(tools.write(path, context=asking) for path in (".husky/x", ".bashrc", "py/lib/a.pth")),
+    ]:
+        assert code(response) == "ACCESS_DENIED" and "hunter2" not in response.text
+    assert tools.write(".env.example", context=asking).ok
+
+
+def test_schemas_have_no_references_and_hide_the_library_argument(project):
+    schemas = json.dumps([tool.parameters() for tool in project.registry.tools.values()])
+    assert "$ref" not in schemas and "file_mtime_ms" not in schemas
