@@ -1,5 +1,6 @@
 """What the file tools share: finding the target, the optimistic lock, and the write itself."""
 
+import contextlib
 import errno
 import os
 import stat
@@ -159,4 +160,6 @@ class ChangingTool(FileTool):
                 message = f"Cannot write {change.path}: {left[change.path]}."
                 raise ToolError(ErrorCode.INVALID_PARAM, message)
             transact(store, changes or [change], {change.after.hash: new}, record)
-            return Reading(change.after, new, Disk(self.workspace.root).status(change.path))
+            with contextlib.suppress(OSError):  # the write is done, and must be reported so
+                return Reading(change.after, new, os.lstat(disk.absolute(change.path)))
+            return Reading(change.after, new)
