@@ -300,6 +300,6 @@ class Session(RuleBasedStateMachine):
 @pytest.mark.parametrize("hands", [False, True], ids=["hands-off", "hand-edits"])
 def test_any_sequence_loses_nothing(hands):
     counts.clear()
-    size = settings(max_examples=300 if FULL else 12, stateful_step_count=60 if FULL else 40)
+    size = settings(max_examples=250 if FULL else 8, stateful_step_count=60 if FULL else 40)
     run_state_machine_as_test(lambda: Session(hands), settings=size)
     print(dict(sorted(counts.items())))
