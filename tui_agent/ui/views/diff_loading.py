@@ -17,6 +17,7 @@ class Request:
     diffs: "Sequence[FileDiff]"
     index: int = 0
     from_end: bool = False
+    terse: bool = False
 
     def load(self) -> tuple[DiffOutline | str, int]:
         """The file, or a message in its place, and how many files there are."""
@@ -26,7 +27,8 @@ class Request:
         try:
             if not (total := len(self.diffs)):
                 return "No changes", total
-            return DiffOutline(FileChanges(self.diffs[self.index]), total - self.index - 1), total
+            changes = FileChanges(self.diffs[self.index])
+            return DiffOutline(changes, total - self.index - 1, headed=not self.terse), total
         except TuiAgentError as error:
             return f"Cannot show the changes: {error}", total
 

@@ -22,10 +22,10 @@ def hunk_item(hunk: int) -> int:
 
 
 class DiffOutline:
-    def __init__(self, changes: "FileChanges", files_below: int) -> None:
+    def __init__(self, changes: "FileChanges", files_below: int, *, headed: bool) -> None:
         self.changes = changes
         self.side_by_side = False
-        self._heading: list[Entry] = [changes.heading, *changes.remarks]
+        self._heading: list[Entry] = [*[changes.heading] * headed, *changes.remarks]
         self._foot: list[Entry] = (
             [Remark(f"↓ {counted(files_below, 'more file')}")] if files_below else []
         )

@@ -20,6 +20,16 @@ def count_spans(text: str, palette: Palette) -> list[Span]:
     return [(text, styles[text[0]] if at % 2 else palette.muted) for at, text in pieces if text]
 
 
+def line_counts_text(added: int, removed: int) -> str:
+    return " ".join(f"{sign}{count:,}" for sign, count in (("+", added), ("−", removed)) if count)
+
+
+def letter_span(letter: str, palette: Palette) -> Span:
+    """A for added, D for deleted, M for modified or R for renamed."""
+    style = {"A": palette.success, "D": palette.error}.get(letter, palette.warning)
+    return f"{letter} ", style + palette.strong
+
+
 @dataclass(frozen=True, slots=True)
 class Remark:
     text: str
@@ -37,8 +47,7 @@ class FileHeading:
     counts: str
 
     def rows(self, width: int, palette: Palette, indent: int = 0) -> list[Row]:
-        style = {"A": palette.success, "D": palette.error}.get(self.letter, palette.warning)
-        gutter = [(f"{' ' * indent}{self.letter} ", style + palette.strong)]
+        gutter = [(" " * indent, PLAIN), letter_span(self.letter, palette)]
         return [Row([(self.text, PLAIN)], gutter, count_spans(self.counts, palette))]
 
 

@@ -42,10 +42,17 @@ class DiffView(LineView):
         line: int
 
     def __init__(
-        self, *, read_only: bool = False, id: str | None = None, classes: str | None = None
+        self,
+        *,
+        read_only: bool = False,
+        terse: bool = False,
+        id: str | None = None,
+        classes: str | None = None,
     ) -> None:
+        """A `terse` view does not name the file, for a dialog that already does."""
         super().__init__(title="diff", id=id, classes=classes)
         self.read_only = read_only
+        self._terse = terse
         self._wanted: Request | None = None
         self._shown: Request | None = None
         self._loader_is_running = False
@@ -57,12 +64,12 @@ class DiffView(LineView):
     def show(self, title: str, diffs: "Sequence[FileDiff]") -> None:
         """Returns at once. `diffs` is touched only in a worker thread."""
         self._file_count = 0
-        self._request(Request(title, diffs))
+        self._request(Request(title, diffs, terse=self._terse))
 
-    def clear(self, message: str = "") -> None:
+    def clear(self, message: str = "", title: str = "diff") -> None:
         self._wanted = self._shown = None
         self._file_count = 0
-        self._display(message, "diff")
+        self._display(message, title)
 
     @property
     def busy(self) -> bool:
@@ -155,7 +162,7 @@ class DiffView(LineView):
             if self._file_count > 1:
                 notes.append(f"file {self._shown.index + 1:,}/{self._file_count:,}")
             title = f"{self._shown.title}: {changes.diff.path}  {changes.hashes}"
-            self.set_title(title, " · ".join(notes))
+            self.set_title(self._shown.title if self._terse else title, " · ".join(notes))
 
     def _go_to_hunk(self, hunk: int) -> None:
         item = hunk_item(hunk)

@@ -9,7 +9,7 @@ from pathlib import PurePosixPath
 from tui_agent.history.diff import Hunk, diff_lines, split_lines
 from tui_agent.history.file_diff import FileDiff
 from tui_agent.ui.views import diff_notes
-from tui_agent.ui.views.diff_rows import DiffLine, FileHeading, Remark
+from tui_agent.ui.views.diff_rows import DiffLine, FileHeading, Remark, line_counts_text
 from tui_agent.ui.views.quoting import OpenQuotes
 from tui_agent.ui.views.syntax import PLAIN_TEXT, Language, load_language
 from tui_agent.ui.views.text_lines import LONGEST_LINE
@@ -94,10 +94,7 @@ class FileChanges:
         letter = "R" if diff.renamed_from else "M"
         if Kind.ABSENT in (diff.before.kind, diff.after.kind):
             letter = "A" if diff.before.kind is Kind.ABSENT else "D"
-        counts = [f"+{self.added:,}"] * bool(self.added) + [f"−{self.removed:,}"] * bool(
-            self.removed
-        )
-        return FileHeading(letter, diff.path, " ".join(counts))
+        return FileHeading(letter, diff.path, line_counts_text(self.added, self.removed))
 
     def unchanged(self, gap: int) -> tuple[int, int, int]:
         """The old start, new start and length of the lines above hunk `gap`, or below the last."""

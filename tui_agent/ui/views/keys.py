@@ -12,6 +12,10 @@ def key(
 
 
 NEXT_MATCH = key("n", "view.next_match", "Next match", "Go to the next match.", show=True)
+SEARCH = key("slash", "view.search", "Search", "Find text in this pane.", show=True)
+CLOSE_SEARCH = key(
+    "escape", "view.close_search", "Close search", "Close the search prompt.", show=True
+)
 
 VIEW_KEYS = (
     key("up,k", "view.up", "Up", "Move up one step.", action="step(-1)"),
@@ -20,8 +24,8 @@ VIEW_KEYS = (
     key("pagedown", "view.page_down", "Page down", "Scroll down one screen."),
     key("home,g", "view.first", "Top", "Go to the start."),
     key("end,G", "view.last", "Bottom", "Go to the end."),
-    key("slash", "view.search", "Search", "Find text in this pane.", show=True),
+    SEARCH,
     NEXT_MATCH,
     key("N", "view.previous_match", "Previous match", "Go to the previous match."),
-    key("escape", "view.close_search", "Close search", "Close the search prompt.", show=True),
+    CLOSE_SEARCH,
 )

@@ -91,8 +91,12 @@ class LineView(ScrollingView, can_focus=True):
             return super().screenful(width, height)
         return lines
 
+    @property
+    def cursor_is_live(self) -> bool:
+        return self.has_focus
+
     def looks(self, placed: Sequence[Placed]) -> list[Look | None]:
-        pattern = self._search.pattern if self._search else None
+        pattern = self.search_pattern
         looks = [Look(pattern=pattern) if pattern else None] * len(placed)
         covered = None if self.CURSOR_NEEDS_FOCUS and not self.has_focus else self._covered()
         if covered is None:
@@ -101,7 +105,7 @@ class LineView(ScrollingView, can_focus=True):
         item, parts = covered
         glyph = "▌" if self.marked is None else "▶"
         cursor = Look((glyph, palette.muted), SPACE, PLAIN, pattern)
-        if self.has_focus:
+        if self.cursor_is_live:
             cursor = Look((glyph, palette.accent), SPACE, palette.cursor, pattern)
         for y, (position, row) in enumerate(placed):
             if position.item == item and position.part in parts:
@@ -177,6 +181,10 @@ class LineView(ScrollingView, can_focus=True):
     @property
     def searching(self) -> bool:
         return self._search is not None
+
+    @property
+    def search_pattern(self) -> re.Pattern[str] | None:
+        return self._search.pattern if self._search else None
 
     def foot(self) -> Row | None:
         return self._search.row(self.palette) if self._search else None

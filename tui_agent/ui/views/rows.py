@@ -133,6 +133,15 @@ def clip(spans: Sequence[Span], width: int) -> Sequence[Span]:
     return [*kept, ("…", (kept or spans)[-1][1])]
 
 
+def without_middle(text: str, width: int) -> str:
+    """For a title or a path, which ends with what tells it apart."""
+    if cells(text) <= width:
+        return text
+    head = characters_in(text, width // 5)
+    tail = characters_in(text[::-1], width - width // 5 - 1)
+    return f"{text[:head]}…{text[len(text) - tail :]}"
+
+
 def _word_break(text: str, start: int, cut: int) -> int:
     if text[cut] == " ":
         return cut + 1  # the space hangs past the edge, unseen but still copied

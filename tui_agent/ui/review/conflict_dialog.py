@@ -1,0 +1,228 @@
+"""Asks about each file that has changed since, and answers only once all are settled."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from pathlib import PurePosixPath
+from typing import ClassVar
+
+from textual.app import ComposeResult
+from textual.binding import Binding, BindingType
+
+from tui_agent.errors import TuiAgentError
+from tui_agent.history.diffs import diffs_of_plan
+from tui_agent.history.file_diff import FileDiff
+from tui_agent.history.plan import Choice, Plan, PlannedFile, Resolution
+from tui_agent.history.store import Store
+from tui_agent.printable import counted
+from tui_agent.ui.editor import edit_bytes
+from tui_agent.ui.review.clash_dialog import ClashDialog
+from tui_agent.ui.review.comparison import Comparison, choice_row
+from tui_agent.ui.review.dialog import CANCEL, NEXT_PANE, Dialog, RowList, Words
+from tui_agent.ui.review.settling import Case, Sides, Way, has_markers
+from tui_agent.ui.views.keys import key
+from tui_agent.ui.views.rows import Row, width_of, without_middle
+from tui_agent.workspace.state import digest, short
+
+_CHOICES = {Way.MERGE: Choice.MERGE, Way.KEEP: Choice.KEEP, Way.OVERWRITE: Choice.OVERWRITE}
+
+
+def _take(keys: str, way: Way, tooltip: str) -> Binding:
+    return key(
+        keys, f"conflict.{way.name.lower()}", way.value, tooltip, action=f"take('{way.value}')"
+    )
+
+
+CONFLICT_KEYS = (
+    key("enter", "conflict.choose", "Choose", "Settle this file the highlighted way.", show=True),
+    key(
+        "a",
+        "conflict.choose_for_all",
+        "Same for all",
+        "Settle every open file that can be settled this way.",
+        show=True,
+    ),
+    key(
+        "right_square_bracket",
+        "conflict.next_file",
+        "Next file",
+        "Go to the next file.",
+        action="turn(1)",
+        show=True,
+    ),
+    key(
+        "left_square_bracket",
+        "conflict.previous_file",
+        "Previous file",
+        "Go to the previous file.",
+        action="turn(-1)",
+    ),
+    _take("m", Way.MERGE, "Take the agent's change out, and keep yours."),
+    _take("h", Way.BY_HUNK, "Choose at each place where the two changes overlap."),
+    # Capitals, as `k` moves up and a slip must not settle a file.
+    _take("K", Way.KEEP, "Leave the file as it is now."),
+    _take("O", Way.OVERWRITE, "Put the old version back. Yours stays on the timeline."),
+    _take("e", Way.EDIT, "Write the result yourself, in your editor."),
+    NEXT_PANE,
+    CANCEL,
+)
+
+
+class ConflictDialog(Dialog[dict[str, Resolution]]):
+    BINDINGS: ClassVar[list[BindingType]] = list(CONFLICT_KEYS)
+    AUTO_FOCUS = "#ways"
+
+    def __init__(
+        self, store: Store, plan: Plan, files: Sequence[PlannedFile], author: str, *, again: bool
+    ) -> None:
+        """`again` says that these files changed while the user was being asked."""
+        super().__init__(f"{plan.title}: {counted(len(files), 'conflict')}")
+        self._store, self._plan = store, plan
+        self._cases = [
+            Case(file, file.conflict, Sides(author, file.conflict.by_user))
+            for file in files
+            if file.conflict
+        ]
+        self._files = RowList(self._file_row, moved=self._show_case, tallest=4)
+        self._files.can_focus = len(files) > 1
+        self._situation = Words()
+        self._warning = Words(
+            again * "! This changed while you were choosing. Nothing was written.",
+            classes="warning",
+        )
+        self._ways = RowList(
+            self._way_row,
+            moved=self._show_result,
+            activated=self.action_choose,
+            tallest=len(Way),
+            id="ways",
+        )
+        self._comparison = Comparison()
+
+    def compose_body(self) -> ComposeResult:
+        yield from (self._files, self._situation, self._warning, self._ways, self._comparison)
+
+    def on_mount(self) -> None:
+        self._files.fill(len(self._cases))
+
+    @property
+    def _case(self) -> Case:
+        return self._cases[self._files.item]
+
+    @property
+    def _way(self) -> Way:
+        return self._case.ways[self._ways.item]
+
+    def _file_row(self, item: int, width: int) -> Row:
+        case, palette = self._cases[item], self._files.palette
+        hashes = (
+            f"expected {short(case.conflict.expected.hash)}, found {short(case.file.current.hash)}"
+        )
+        gutter, right = [("? ", palette.warning)], [(hashes, palette.muted)]
+        if case.chosen:
+            gutter, right = [("✓ ", palette.success)], [(case.chosen.lower(), palette.success)]
+        path = without_middle(case.file.path, max(8, width - width_of([*gutter, *right]) - 1))
+        return Row([(path, palette.strong)], gutter, right)
+
+    def _way_row(self, item: int, width: int) -> Row:
+        way = self._case.ways[item]
+        shortcut = self.key_for(f"conflict.{way.name.lower()}")
+        return choice_row(shortcut, way.value, self._case.meaning(way), self._ways.palette)
+
+    def _show_case(self) -> None:
+        case = self._case
+        self._situation.say(case.situation)
+        self._comparison.show_changes(
+            case.sides, case.conflict.agent_change, case.conflict.other_change
+        )
+        self._ways.fill(
+            len(case.ways), case.ways.index(case.chosen) if case.chosen in case.ways else 0
+        )
+        self.refresh_bindings()
+
+    def _show_result(self) -> None:
+        case, way = self._case, self._way
+        if way is Way.KEEP:
+            words = f"The file stays as it is now, with {case.sides.taken_back} still in effect."
+            self._comparison.describe_result(way, words)
+        else:
+            self._comparison.show_result(way, lambda: self._result(case, way))
+
+    def _result(self, case: Case, way: Way) -> Sequence[FileDiff]:
+        """From the file as it is to what `way` would make of it. Runs in a thread."""
+        file, merge, contents = replace(case.file, conflict=None), case.conflict.merge, {}
+        if way is not Way.OVERWRITE and merge:
+            drafted = case.draft if way in (Way.USE_EDIT, Way.EDIT) else None
+            content = case.content if way is case.chosen is Way.BY_HUNK else drafted
+            content = merge.with_markers() if content is None else content
+            contents[digest(content)] = content
+            state = replace(file.current, hash=digest(content), mode=case.conflict.merged_mode)
+            file = replace(file, wanted=state)
+        plan = replace(self._plan, files=(file,), contents={**self._plan.contents, **contents})
+        return diffs_of_plan(self._store, plan)
+
+    def check_action(self, action: str, parameters: tuple[object, ...]) -> bool | None:
+        return len(self._cases) > 1 or action not in ("turn", "choose_for_all")
+
+    def action_turn(self, step: int) -> None:
+        self._warning.say("")
+        self._files.move_cursor((self._files.item + step) % len(self._cases))
+
+    def action_choose(self) -> None:
+        self.action_take(self._way)
+
+    def action_take(self, name: str) -> None:
+        case, way = self._case, Way(name)
+        merge = case.conflict.merge
+        if way not in case.ways:
+            self._warning.say(f"! “{way}” is not open to this file.")
+        elif way is Way.EDIT:
+            self._edit(case)
+        elif way is Way.BY_HUNK and merge:
+            self.app.push_screen(ClashDialog(case.file, merge, case.sides), self._settled_by_hunk)
+        else:
+            self._settle([case], way)
+
+    def action_choose_for_all(self) -> None:
+        if (way := self._way) not in _CHOICES:
+            self._warning.say(f"! “{way}” takes one file at a time.")
+            return
+        others = [case for case in self._cases if case.chosen is None and way in case.ways]
+        self._settle([self._case, *others], way)
+
+    def _settled_by_hunk(self, content: bytes | None) -> None:
+        if content is not None:
+            self._case.content = content
+            self._settle([self._case], Way.BY_HUNK)
+
+    def _edit(self, case: Case) -> None:
+        assert case.conflict.merge is not None
+        start = case.conflict.merge.with_markers() if case.draft is None else case.draft
+        try:
+            case.draft = edit_bytes(self.app, start, PurePosixPath(case.file.path).name)
+        except (TuiAgentError, OSError) as error:
+            self._warning.say(f"! {error}")
+            return
+        case.chosen = None
+        case.draft_is_usable = not has_markers(case.draft, case.conflict.merge)
+        self._files.invalidate()
+        self._ways.fill(len(case.ways), 0 if case.draft_is_usable else case.ways.index(Way.EDIT))
+        self._warning.say(
+            "" if case.draft_is_usable else "! Your edit still has conflict markers. Edit it again."
+        )
+
+    def _settle(self, cases: Sequence[Case], way: Way) -> None:
+        for case in cases:
+            case.chosen = way
+        waiting = [item for item, case in enumerate(self._cases) if case.chosen is None]
+        if not waiting:
+            self.answer({case.file.path: _resolution(case) for case in self._cases})
+            return
+        self._warning.say("")
+        self._files.invalidate()
+        self._files.move_cursor(next((at for at in waiting if at > self._files.item), waiting[0]))
+
+
+def _resolution(case: Case) -> Resolution:
+    if case.chosen in _CHOICES:
+        return _CHOICES[case.chosen]
+    return case.content if case.chosen is Way.BY_HUNK else case.draft or b""
