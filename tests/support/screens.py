@@ -1,6 +1,7 @@
 """Reading, driving and waiting for a Textual app under test."""
 
 import asyncio
+import contextlib
 import os
 from pathlib import Path
 
@@ -38,6 +39,16 @@ async def until(pilot, condition):
                 await pilot.pause(0.003)
     except TimeoutError:
         raise AssertionError(f"Never true: {condition!r}\n{screen_text(pilot.app)}") from None
+
+
+async def until_snapshot(pilot, name, steady):
+    """Parts of a screen are drawn at different moments, so wait for them all."""
+    await pilot.pause()
+    if not os.environ.get("UPDATE_SNAPSHOTS"):
+        wanted = (SNAPSHOTS / f"{name}.txt").read_text(encoding="utf-8")
+        with contextlib.suppress(AssertionError):
+            await until(pilot, lambda: steady(screen_text(pilot.app)) == wanted)
+    assert_snapshot(name, steady(screen_text(pilot.app)))
 
 
 async def press(pilot, *keys):

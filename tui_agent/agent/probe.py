@@ -1,7 +1,7 @@
 """Finding out whether a model can do what an agent needs of it."""
 
 from tui_agent.interrupt import Interrupt
-from tui_agent.model.types import Finished, Model, Request, ToolSpec, UserMessage
+from tui_agent.model.types import Finished, Model, ModelError, Request, ToolSpec, UserMessage
 
 _TOOL = ToolSpec(
     "read",
@@ -19,7 +19,12 @@ NO_TOOL_CALL = (
 )
 
 
-def calls_tools(model: Model, interrupt: Interrupt) -> bool:
+def calls_tools(model: Model, interrupt: Interrupt, attempts_left: int = 2) -> bool:
     """One small request; the call is never run. Raises `ModelError` if it fails."""
-    *_, last = model.stream(_REQUEST, interrupt)
+    try:
+        *_, last = model.stream(_REQUEST, interrupt)
+    except ModelError as error:
+        if error.retry_after != 0 or not attempts_left:
+            raise
+        return calls_tools(model, interrupt, attempts_left - 1)  # it dropped a refused field
     return isinstance(last, Finished) and bool(last.message.calls)

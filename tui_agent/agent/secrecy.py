@@ -3,6 +3,7 @@
 import os
 
 from tui_agent.agent.settings import Settings
+from tui_agent.printable import encodable
 
 _SHORTEST_REAL_KEY = 12  # local servers take any word, such as "ollama", which is no secret
 
@@ -29,4 +30,4 @@ class Secrecy:
         """Without the key, and without the lone surrogates that nothing can store or send."""
         for key in self._keys:
             text = text.replace(key, "[the model's key]")
-        return text.encode(errors="replace").decode()
+        return encodable(text)

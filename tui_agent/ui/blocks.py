@@ -88,7 +88,8 @@ class BlockBuilder:
         block.state = "ok" if event.ok else "failed"
         block.set_output(event.text.removesuffix("[Exit code 0]"))
         if event.file_effects:
-            block.diffs = diffs_of(self._store, event.file_effects)
+            files = [each for each in event.file_effects if each.before_hash or each.after_hash]
+            block.diffs = diffs_of(self._store, files or event.file_effects)
             block.detail = tally(event.file_effects)
         self._changed(block)
         if gaps := event.not_covered:

@@ -17,7 +17,7 @@ from tui_agent.ui.input.completions import Completions
 from tui_agent.ui.input.composer import Composer
 from tui_agent.ui.input.keys import QUESTION_KEYS
 from tui_agent.ui.input.queue_view import QueueView
-from tui_agent.ui.input.submission import command_name
+from tui_agent.ui.input.submission import Submissions
 from tui_agent.ui.keys import MAIN_KEYS
 from tui_agent.ui.launch import Launch
 from tui_agent.ui.review.panes import Panes
@@ -56,6 +56,7 @@ class MainScreen(Screen[None]):
         self.session: Session | None = None
         self._launch = launch
         self._queue_view = QueueView()
+        self._submissions = Submissions(self._send, self._run_command, self.run_worker)
         self._question: QuestionPanel | None = None
         self._has_session = asyncio.Event()
         self._last_escape = -_DOUBLE_PRESS_SECONDS
@@ -87,7 +88,8 @@ class MainScreen(Screen[None]):
 
     @property
     def unsent(self) -> str:
-        texts = [*map(_as_typed, self.queue.waiting), self.composer.message]
+        texts = [*map(_as_typed, self.queue.waiting), *self._submissions.unsent]
+        texts.append(self.composer.message)
         return "\n\n".join(text for text in texts if text.strip())
 
     def _show_queue(self) -> None:
@@ -106,35 +108,31 @@ class MainScreen(Screen[None]):
             self.composer.fill(*map(_as_typed, waiting))
 
     def on_composer_submitted(self, event: Composer.Submitted) -> None:
-        text = event.text.strip()
-        if command_name(text):
-            self.run_command(text)
-            return
-        is_command = text.startswith("!")
+        self._submissions.submit(event.text, event.held)
+
+    def _send(self, text: str, held: bool) -> None:
+        is_command = text.lstrip().startswith("!")
         if not (is_command or self.status.status.model):
-            self.composer.fill(event.text)
+            self.composer.fill(text)
             self.say(NO_MODEL, "warning")
             return
         try:
-            message = text[1:].strip() if is_command else event.text
-            self.queue.put(message, held=event.held, is_command=is_command)
+            message = text.strip()[1:].strip() if is_command else text
+            self.queue.put(message, held=held, is_command=is_command)
         except TuiAgentError as error:
-            self.composer.fill(event.text)
+            self.composer.fill(text)
             self.say(str(error), "error")
         self.transcript.scroll_to_end()
 
-    def run_command(self, line: str) -> None:
-        async def run() -> None:
-            await self._has_session.wait()
-            from tui_agent.ui.commands.registry import run_command
+    async def _run_command(self, line: str) -> None:
+        await self._has_session.wait()
+        from tui_agent.ui.commands.registry import run_command
 
-            assert self.session is not None
-            await run_command(self.session, line)
-
-        self.run_worker(run())
+        assert self.session is not None
+        await run_command(self.session, line)
 
     def action_command(self, line: str) -> None:
-        self.run_command(line)
+        self.run_worker(self._run_command(line))
 
     def action_expand(self) -> None:
         self.transcript.toggle_expanded()
@@ -153,7 +151,7 @@ class MainScreen(Screen[None]):
             return
         elif now - self._last_escape < _DOUBLE_PRESS_SECONDS:
             self._last_escape = -_DOUBLE_PRESS_SECONDS
-            self.run_command("/rewind")
+            self.action_command("/rewind")
         else:
             self._last_escape = now
 

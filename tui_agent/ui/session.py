@@ -73,7 +73,8 @@ class Session:
         agent.on_touch = Frames(self.review.files_touched, _TOUCH_SECONDS).put
         screen.completions.source = self._suggest
         screen.composer.earlier_prompts[:0] = self._earlier_prompts
-        screen.composer.fill(self._saved)
+        if self._saved:
+            screen.composer.fill(self._saved)
         await self.review.mount()
         if agent.branch.entries:
             await self.show_conversation()

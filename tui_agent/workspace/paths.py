@@ -77,6 +77,13 @@ class Workspace:
             raise OutOfBounds(f"{given} holds tui-agent's own settings or history.")
         return self.relative(real)
 
+    def recorded(self, given: str) -> str:
+        """As `resolve`, but a link at the end is the path itself, as history has it."""
+        folder, name = os.path.split(os.path.normpath(given))
+        if name in (".", ".."):
+            return self.resolve(given)
+        return f"{self.resolve(folder or '.')}/{name}".lstrip("/")
+
     def relative(self, inside: Path) -> str:
         return "/".join(inside.relative_to(self.root).parts)
 

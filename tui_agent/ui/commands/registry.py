@@ -95,6 +95,7 @@ async def run_command(session: "Session", line: str) -> None:
         if text and not command.arguments:
             raise BadUsage
         await command.run(session, text)
+        await session.review.finish_taking_back()
     except BadUsage:
         session.say(f"Usage: {command.usage}", "warning")
     except Interrupted:

@@ -5,8 +5,8 @@ from collections.abc import Iterable, Mapping, Sequence
 from textual.binding import Binding
 from textual.widget import Widget
 
-from tui_agent.ui.dialogs.dialog import CLOSE, Dialog
 from tui_agent.ui.dialogs.picker import PICKER_KEYS
+from tui_agent.ui.dialogs.popup import CLOSE, Popup
 from tui_agent.ui.input.keys import INPUT_KEYS, QUESTION_KEYS, QUEUE_KEYS
 from tui_agent.ui.keys import APP_KEYS, MAIN_KEYS
 from tui_agent.ui.review import key_groups
@@ -56,7 +56,7 @@ class _Sections(LineView):
         return wrapped_rows([name, (line[1], PLAIN)], width, hanging=[(" " * 18, PLAIN)])
 
 
-class Help(Dialog[None]):
+class Help(Popup[None]):
     def __init__(self, sections: Sequence[Section]) -> None:
         super().__init__("Keys and commands")
         self._sections = sections

@@ -7,7 +7,7 @@ from textual.binding import BindingType
 from textual.widget import Widget
 from textual.widgets import Input
 
-from tui_agent.ui.dialogs.dialog import Dialog
+from tui_agent.ui.dialogs.popup import Popup
 from tui_agent.ui.views.keys import key
 from tui_agent.ui.views.line_view import LineView
 from tui_agent.ui.views.rows import PLAIN, Row
@@ -33,6 +33,10 @@ class _Field(Input):
 class _Choices(LineView, can_focus=False):
     shown: Sequence[Choice] = ()
 
+    @property
+    def cursor_is_live(self) -> bool:
+        return True  # the field has the focus, and passes the arrow keys on
+
     def item_count(self) -> int:
         return len(self.shown)
 
@@ -49,7 +53,7 @@ class _Choices(LineView, can_focus=False):
             self.screen.dismiss(self.shown[self.cursor].value)
 
 
-class Picker(Dialog[str]):
+class Picker(Popup[str]):
     """Gives the chosen value. With `free_text`, what is typed can be chosen too."""
 
     BINDINGS: ClassVar[list[BindingType]] = list(PICKER_KEYS)
@@ -98,7 +102,7 @@ class Picker(Dialog[str]):
         self._list.action_activate()
 
 
-class Entry(Dialog[str]):
+class Entry(Popup[str]):
     """One line to type. A secret is hidden, unless it is the name of a $VARIABLE."""
 
     BINDINGS: ClassVar[list[BindingType]] = [

@@ -17,15 +17,15 @@ from tui_agent.interrupt import Interrupt, Interrupted
 from tui_agent.model.presets import PRESETS
 from tui_agent.model.remote import RemoteModel
 from tui_agent.model.types import Endpoint, ModelError
-from tui_agent.ui.dialogs.dialog import Dialog
 from tui_agent.ui.dialogs.picker import Choice, Entry, Picker
+from tui_agent.ui.dialogs.popup import Popup
 
 _Value = TypeVar("_Value")
 _OTHER = "other"
 CONNECTION = ("provider", "base_url", "protocol", "api_key", "api_key_env", "model")
 
 
-async def _answer(app: App[Any], dialog: Dialog[str]) -> str:
+async def _answer(app: App[Any], dialog: Popup[str]) -> str:
     if (answer := await app.push_screen_wait(dialog)) is None:
         raise Interrupted
     return answer
@@ -48,7 +48,7 @@ async def _ask_server(
 
     threading.Thread(target=ask, daemon=True).start()  # a silent server must not hold up quitting
     answer = asyncio.wrap_future(outcome)
-    waiting: Dialog[None] = Dialog(doing, "Waiting for the server…")
+    waiting: Popup[None] = Popup(doing, "Waiting for the server…")
 
     def give_up(_: None) -> None:
         answer.cancel()

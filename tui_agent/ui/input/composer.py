@@ -9,6 +9,7 @@ from textual.message import Message
 from textual.widgets import TextArea
 
 from tui_agent.errors import TuiAgentError
+from tui_agent.printable import printable
 from tui_agent.ui.editor import edit_bytes
 from tui_agent.ui.input.completions import Completions
 from tui_agent.ui.input.keys import INPUT_KEYS
@@ -82,12 +83,18 @@ class Composer(TextArea):
         self._put_there = text
 
     async def on_key(self, event: events.Key) -> None:
-        # Left to bubble, a bound key would act after the letters typed behind it.
-        active = None if event.is_printable else self.screen.active_bindings.get(event.key)
-        if active and active.node is self:
-            event.stop()
-            event.prevent_default()
+        if event.is_printable:
+            return
+        character = event.character or ""
+        if not character.isascii() and printable(character) == character:
+            self._type(character)  # such as a wide space, or the joiner inside an emoji
+        elif (active := self.screen.active_bindings.get(event.key)) and active.node is self:
+            # Left to bubble, a bound key would act after the letters typed behind it.
             await self.run_action(active.binding.action)
+        else:
+            return
+        event.stop()
+        event.prevent_default()
 
     def on_paste(self, event: events.Paste) -> None:
         event.stop()

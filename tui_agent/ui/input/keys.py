@@ -1,5 +1,7 @@
 """The keys of the input and of the strips above it."""
 
+from textual.binding import Binding
+
 from tui_agent.ui.views.keys import key
 
 INPUT_KEYS = (
@@ -31,30 +33,20 @@ QUEUE_KEYS = (
     key("h", "queue.hold", "Hold", "Hold it until the turn ends, or release it.", show=True),
 )
 
-# Control keys, so that no ordinary typing can ever answer.
-QUESTION_KEYS = (
-    key(
-        "ctrl+y",
-        "question.once",
-        "Allow once",
-        "Allow this one action.",
-        action="answer('once')",
-        show=True,
-    ),
-    key(
-        "ctrl+r",
-        "question.always",
-        "Always",
-        "Allow it, and its like from now on.",
-        action="answer('always')",
-        show=True,
-    ),
-    key(
-        "ctrl+n",
-        "question.deny",
-        "Deny",
-        "Refuse, with a reason for the model.",
-        action="answer('deny')",
-        show=True,
-    ),
+# Control keys, so that no ordinary typing can ever answer. They work from any pane.
+QUESTION_KEYS = tuple(
+    Binding(
+        keys,
+        f"answer('{name}')",
+        name,
+        False,
+        priority=True,
+        tooltip=tooltip,
+        id=f"question.{name}",
+    )
+    for keys, name, tooltip in (
+        ("ctrl+y", "once", "Allow this one action."),
+        ("ctrl+r", "always", "Allow it, and its like from now on."),
+        ("ctrl+n", "deny", "Refuse, with a reason for the model."),
+    )
 )

@@ -15,18 +15,18 @@ from tui_agent.ui.views.key_hints import KeyHints
 from tui_agent.ui.views.keys import key
 
 Result = TypeVar("Result")
-CLOSE = key("escape", "dialog.close", "Close", "Close the dialog.", show=True)
+CLOSE = key("escape", "popup.close", "Close", "Close the dialog.", show=True)
 
 
-class Dialog(ModalScreen[Result | None]):
+class Popup(ModalScreen[Result | None]):
     """Closing it gives None."""
 
     BINDINGS: ClassVar[list[BindingType]] = [CLOSE]
     DEFAULT_CSS = """
-    Dialog {
+    Popup {
         align: center middle;
-        > Vertical { width: 90%; max-width: 110; height: auto; border: round $border; }
-        > Vertical, Input { background: $surface; }
+        & > Vertical { width: 90%; max-width: 110; height: auto; border: round $border; }
+        & > Vertical, Input { background: $surface; }
         Static { padding: 0 1; }
         .title { color: $primary; text-style: bold; }
         .problem { color: $error; }

@@ -1,0 +1,1 @@
+"""Each feature timed on a small and a large input. Run by hand: python -m tests.benchmarks"""

@@ -1,0 +1,81 @@
+import pytest
+
+from tests.support.model_server import Reply, call
+from tests.support.project import save
+from tests.support.requests import prompts, results
+
+
+@pytest.fixture(autouse=True)
+def wants_to_run_a_command(server):
+    server.script(Reply(calls=[call("shell", command="touch made -c")]), Reply("Done."))
+
+
+async def test_typing_enter_and_the_queue_answer_nothing(open_app, server):
+    async with open_app() as user:
+        await user.sends("go")
+        await user.sees("Run this command?")
+        await user.sends("yes, and always")
+        await user.presses("y", "a", "n", "1", "space")
+        await user.sees("1 message queued")
+
+        assert user.draft == "yan1 " and "Run this command?" in user.screen
+        assert len(server.requests) == 1
+        await user.presses("ctrl+y")
+        await user.sees("Done.")
+        assert user.draft == "yan1 "
+    assert results(server.requests[1]) == ["[Exit code 0]"]
+    assert prompts(server.requests[1]) == ["go", "yes, and always"]
+
+
+async def test_deny_with_a_reason(open_app, server):
+    async with open_app() as user:
+        await user.sends("go")
+        await user.sees("^N deny")
+        await user.presses("ctrl+n")
+        await user.sends("not now")
+        await user.sees("Done.")
+
+        assert user.main.composer.has_focus
+    assert "They said: not now" in results(server.requests[1])[0]
+
+
+async def test_always_takes_an_edited_prefix(open_app, server):
+    server.script(Reply(calls=[call("shell", command="touch other")]), Reply("Again."))
+    async with open_app() as user:
+        await user.sends("go")
+        await user.sees("^R always")
+        await user.presses("ctrl+r", "x", "enter")
+        await user.sees("must be the first words")
+        await user.presses(*["backspace"] * len(" madex"), "enter")
+        await user.sees("Done.")
+        await user.sends("more")
+        await user.sees("Again.")
+        await user.sends("/allowed")
+        await user.sees("command: touch")
+
+
+async def test_escape_interrupts_and_withdraws_the_question(open_app, server):
+    async with open_app() as user:
+        await user.sends("go")
+        await user.sees("Run this command?")
+        await user.presses("escape")
+        await user.sees(lambda: "Interrupted." in user.screen and "Run this" not in user.screen)
+
+
+async def test_an_edit_is_asked_about_with_its_diff(open_app, server, root):
+    save(root, "a.txt", "tea\n")
+    server.script(
+        Reply(calls=[call("edit", path="a.txt", old_string="tea", new_string="coffee")]),
+        Reply("Swapped."),
+    )
+    async with open_app(approve="ask") as user:
+        await user.sends("go")
+        await user.sees("Run this command?")
+        await user.presses("ctrl+y")
+        await user.sees("Done.")
+        await user.sends("swap")
+        await user.sees("+ coffee")
+        assert "Change a.txt?" in user.screen and (root / "a.txt").read_text() == "tea\n"
+        await user.presses("ctrl+y")
+        await user.sees("Swapped.")
+    assert (root / "a.txt").read_text() == "coffee\n"
