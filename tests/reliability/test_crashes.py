@@ -1,6 +1,7 @@
 """A failure at every I/O step. The next start must find each operation done or not done."""
 
 import os
+import sqlite3
 import time
 from collections import Counter
 
@@ -19,7 +20,7 @@ from tui_agent.history.undo import UndoManager
 from tui_agent.tools.edit import EditTool
 from tui_agent.tools.write import WriteTool
 from tui_agent.workspace.coverage import Budgets
-from tui_agent.workspace.disk import Disk
+from tui_agent.workspace.disk import Disk, changed_before
 
 each_fault = pytest.mark.parametrize("fault", [fail, die, tear], ids=lambda fault: fault.__name__)
 
@@ -187,6 +188,26 @@ def test_the_baseline(root, at_every_step, fault):
         return "completed by the next scan"
 
     at_every_step(scan, fault, check)
+
+
+def test_a_move_is_still_a_move_when_its_scan_is_cut_in_two(root):
+    save(root, "old/a.txt", "first\n")
+    before = tree(root)
+    while not changed_before((root / "old/a.txt").stat(), time.time_ns()):
+        time.sleep(0.005)
+
+    def move_and_die():
+        with Project(root) as project:
+            project.turn()
+            project.shell("true")
+            reader = sqlite3.connect(project.store.path, check_same_thread=False)
+            with stepping(lambda: reader.execute("SELECT 1 FROM effects").fetchall(), die):
+                project.shell("mv old new")
+
+    Child(move_and_die).wait()
+
+    assert command(root, "revert", "1", "--path", ".").code == 0
+    assert tree(root) == before
 
 
 @pytest.mark.parametrize("fault", [fail, die], ids=lambda fault: fault.__name__)

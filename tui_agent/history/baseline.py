@@ -135,6 +135,15 @@ def suspect(store: Store, finishing: int | None = None) -> Suspect | None:
     return Suspect(call, since, Origin.OBSERVED if certain else Origin.UNATTRIBUTED)
 
 
+def departed_hashes(store: Store) -> list[str]:
+    """What open commands are on record as replacing, as by a scan that a crash cut short."""
+    sql = """SELECT before_hash FROM calls
+        CROSS JOIN operations o ON o.turn = calls.turn AND o.call = calls.id
+        CROSS JOIN effects ON operation = o.id
+        WHERE observing_since NOT NULL AND before_hash NOT NULL"""
+    return [content_hash for (content_hash,) in store.rows(sql)]
+
+
 def attribute(
     store: Store, to: Suspect, changes: Sequence[Change], uncovered: Sequence[Uncovered] = ()
 ) -> None:

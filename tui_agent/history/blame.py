@@ -21,8 +21,8 @@ class Difference:
 class Blame:
     """Show it what left a path before what arrived at a new one, so that it can tell moves."""
 
-    def __init__(self) -> None:
-        self._departed_hashes: set[str | None] = set()
+    def __init__(self, departed_hashes: Iterable[str] = ()) -> None:
+        self._departed_hashes: set[str | None] = set(departed_hashes)
         self._departed_unstored: set[str] = set()
 
     def sort(

@@ -48,7 +48,7 @@ class Scan:
         self._touched: set[str] = set()
         self._skipped: dict[str, str] = {}
         self._was_or_is_skipped: dict[str, bool] = {}
-        self._blame = Blame()
+        self._blame = Blame(baseline.departed_hashes(store))
 
     def run(
         self, touched: Collection[str], on_progress: Callable[[int, int], None] | None = None
