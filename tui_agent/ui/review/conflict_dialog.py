@@ -144,6 +144,9 @@ class ConflictDialog(Dialog[dict[str, Resolution]]):
         if way is Way.KEEP:
             words = f"The file stays as it is now, with {case.sides.taken_back} still in effect."
             self._comparison.describe_result(way, words)
+        elif way is Way.BY_HUNK and case.chosen is not way:
+            words = f"At each overlap you will keep {case.sides.since}, or put the old lines back."
+            self._comparison.describe_result(way, words)
         else:
             self._comparison.show_result(way, lambda: self._result(case, way))
 
@@ -152,7 +155,7 @@ class ConflictDialog(Dialog[dict[str, Resolution]]):
         file, merge, contents = replace(case.file, conflict=None), case.conflict.merge, {}
         if way is not Way.OVERWRITE and merge:
             drafted = case.draft if way in (Way.USE_EDIT, Way.EDIT) else None
-            content = case.content if way is case.chosen is Way.BY_HUNK else drafted
+            content = case.content if way is Way.BY_HUNK else drafted
             content = merge.with_markers() if content is None else content
             contents[digest(content)] = content
             state = replace(file.current, hash=digest(content), mode=case.conflict.merged_mode)

@@ -44,14 +44,16 @@ class Dialog(ModalScreen[Answer | None]):
         & > .frame {
             width: 100%;
             height: 100%;
-            max-width: 150;
-            max-height: 42;
+            max-width: 170;
+            max-height: 54;
             background: $background;
             border: round $primary;
             border-title-style: bold;
         }
         Words { padding: 0 1; }
         Words.warning { color: $warning; }
+        &.-tall > .frame { padding: 1 1 0 1; }
+        &.-tall RowList { margin: 1 0; }
         KeyHints { background: $panel; }
     }
     """
@@ -59,6 +61,7 @@ class Dialog(ModalScreen[Answer | None]):
     def __init__(self, heading: str) -> None:
         super().__init__()
         self._heading = heading
+        self.VERTICAL_BREAKPOINTS = [(0, "-short"), (34, "-tall")]
 
     def compose_body(self) -> ComposeResult:
         raise NotImplementedError

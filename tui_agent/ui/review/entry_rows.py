@@ -41,7 +41,8 @@ def entry_rows(
     """`names_turn` is for one file's history, where the path goes without saying."""
     entry = line.entry
     gutter = [(line.stem, palette.rule), *_glyph(entry, picture, palette)]
-    trunk: list[Span] = [(trunk_below(line.stem).ljust(width_of(gutter)), palette.rule)]
+    to_children = "│" * bool(entry.children and not line.folded)
+    trunk = [((trunk_below(line.stem) + to_children).ljust(width_of(gutter)), palette.rule)]
     if entry.sort is Sort.UNCOVERED:
         said = [("not covered: ", palette.warning), (entry.text, palette.muted)]
         return wrapped_rows(said, width, gutter, trunk)
@@ -115,7 +116,8 @@ def _marks(line: Line, picture: Picture, palette: Palette) -> Iterator[Span]:
     if entry.call and entry.call.reversibility is Reversibility.IRREVERSIBLE:
         yield _REVERSIBILITY[Reversibility.IRREVERSIBLE], palette.warning
     if sums_up:
-        if not picture.changed.isdisjoint(entry.paths):
+        in_effect = entry.standings != {Standing.UNDONE}
+        if in_effect and not picture.changed.isdisjoint(entry.paths):
             yield "changed since", palette.warning
         if entry.uncovered:
             yield "not covered", palette.warning

@@ -28,7 +28,7 @@ class Outline:
             return [Line(entry) for entry in self._history(tops, self.path)]
         lines: list[Line] = []
         for entry in tops:
-            if pattern is None or _matches(entry, pattern):
+            if pattern is None or self._matches(entry, pattern):
                 self._add(lines, entry, "", picture.head, pattern)
         return lines
 
@@ -40,6 +40,11 @@ class Outline:
     def children(self, entry: Entry) -> list[Entry]:
         return [each for each in entry.children if self.lists_quiet_calls or not each.is_quiet]
 
+    def _matches(self, entry: Entry, pattern: re.Pattern[str]) -> bool:
+        if pattern.search(entry.text):
+            return True
+        return any(self._matches(child, pattern) for child in self.children(entry))
+
     def _add(
         self,
         lines: list[Line],
@@ -50,7 +55,7 @@ class Outline:
     ) -> None:
         children: list[Entry] = []
         if pattern:
-            children = [child for child in entry.children if _matches(child, pattern)]
+            children = [child for child in self.children(entry) if self._matches(child, pattern)]
         if not children and entry.children:
             pattern = None
             if self.unfolded.get(entry.key, _starts_unfolded(entry, head)):
@@ -72,7 +77,3 @@ def _starts_unfolded(entry: Entry, head: int | None) -> bool:
     if entry.sort is Sort.TURN:
         return entry.number == head
     return entry.sort is Sort.CALL and len(entry.children) <= _MOST_FILES_UNFOLDED
-
-
-def _matches(entry: Entry, pattern: re.Pattern[str]) -> bool:
-    return bool(pattern.search(entry.text)) or any(_matches(c, pattern) for c in entry.children)

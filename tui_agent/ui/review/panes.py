@@ -35,7 +35,7 @@ class Panes(Widget):
         width: 1fr;
         height: 1fr;
         & > #diff { height: 2fr; }
-        & > #timeline { dock: top; height: 40%; }
+        & > #timeline { dock: top; height: 45%; }
         &.-wide > #timeline {
             dock: right;
             width: 32%;

@@ -41,7 +41,10 @@ class PreviewDialog(Dialog[dict[str, bool]]):
         self._store, self._plan, self._ticked = store, plan, dict(ticked)
         self._summary = Words()
         self._files = RowList(
-            self._row, moved=self._show_diff, activated=self.action_tick, tallest=7
+            self._row,
+            moved=self._show_diff,
+            activated=self.action_tick,
+            tallest=self.app.size.height // 3,
         )
         self._diff = DiffView(read_only=True, terse=True)
         self.set_class(not plan.files, "-no-files")

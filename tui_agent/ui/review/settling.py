@@ -85,16 +85,14 @@ class Case:
     def meaning(self, way: Way) -> str:
         taken_back, since = self.sides.taken_back, self.sides.since
         restored = (
-            "delete the file"
-            if self.file.wanted.kind is Kind.ABSENT
-            else "put the old version back"
+            "delete the file" if self.file.wanted.kind is Kind.ABSENT else "restore the old file"
         )
         return {
             Way.USE_EDIT: "write what you saved in your editor",
             Way.MERGE: f"take {taken_back} out, and keep {since}",
             Way.BY_HUNK: "choose at each overlap, and merge the rest",
             Way.KEEP: "leave the file as it is now",
-            Way.OVERWRITE: f"{restored}; {since} stays on the timeline",
+            Way.OVERWRITE: f"{restored}; the timeline keeps this one",
             Way.EDIT: "write the result yourself, in $EDITOR",
         }[way]
 

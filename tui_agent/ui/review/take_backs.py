@@ -29,6 +29,7 @@ class TakeBacks:
     def __init__(self, node: Widget, host: Host, ended: Callable[[str], None]) -> None:
         self._node, self._host, self._ended = node, host, ended
         self._jobs: deque[Callable[[], Awaitable[str]]] = deque()  # the first is running
+        self._idle = asyncio.Event()
 
     def start(self, request: Request) -> None:
         self._add(partial(self._take_back, request))
@@ -40,11 +41,12 @@ class TakeBacks:
     def _add(self, job: Callable[[], Awaitable[str]]) -> None:
         self._jobs.append(job)
         if len(self._jobs) == 1:
-            self._worker = self._node.run_worker(self._work(), description="Take back")
+            self._idle.clear()
+            self._node.run_worker(self._work(), description="Take back")
 
     async def finish(self) -> None:
         if self._jobs:
-            await self._worker.wait()
+            await self._idle.wait()
 
     async def _work(self) -> None:
         while self._jobs:
@@ -52,12 +54,13 @@ class TakeBacks:
                 told = await self._jobs[0]()
             except _Cancelled:
                 self._jobs.clear()  # those behind it counted on it
-                return
+                break
             except (TuiAgentError, OSError) as error:
                 told = str(error)
                 self._host.say(told, "info" if isinstance(error, NothingToDo) else "error")
             self._jobs.popleft()
             self._ended(told)
+        self._idle.set()
 
     async def _pick_and_rewind(self) -> str:
         picture = await asyncio.to_thread(read_picture, self._host.undo.conversation, Picture())

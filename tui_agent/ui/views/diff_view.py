@@ -59,6 +59,7 @@ class DiffView(LineView):
         self._outline: DiffOutline | None = None
         self._message = ""
         self._file_count = 0
+        self._drawn_at = (0, 0)
         self._side_by_side: bool | None = None  # None leaves it to the width
 
     def show(self, title: str, diffs: "Sequence[FileDiff]") -> None:
@@ -125,6 +126,18 @@ class DiffView(LineView):
 
     def screenful(self, width: int, height: int) -> list[tuple[Row, Look | None]]:
         self._choose_layout(width - EDGES)
+        lines = super().screenful(width, height)
+        was, self._drawn_at = self._drawn_at, (width, height)
+        hunk = self._hunk
+        if (
+            was == self._drawn_at
+            or hunk is None
+            or (self.cursor, self.cursor_part) != (self.marked, 0)
+        ):
+            return lines
+        # The selected hunk was placed for another size, or before there was one.
+        self.viewport.top = Position(0)
+        self._go_to_hunk(hunk)
         return super().screenful(width, height)
 
     def item_count(self) -> int:
@@ -158,7 +171,9 @@ class DiffView(LineView):
         self.marked = None if hunk is None else hunk_item(hunk)
         if self._outline and self._shown:
             changes = self._outline.changes
-            notes = [] if hunk is None else [f"hunk {hunk + 1:,}/{len(changes.hunks):,}"]
+            notes = []
+            if hunk is not None and not (self._terse and len(changes.hunks) == 1):
+                notes.append(f"hunk {hunk + 1:,}/{len(changes.hunks):,}")
             if self._file_count > 1:
                 notes.append(f"file {self._shown.index + 1:,}/{self._file_count:,}")
             title = f"{self._shown.title}: {changes.diff.path}  {changes.hashes}"
