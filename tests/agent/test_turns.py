@@ -371,3 +371,21 @@ def test_background_jobs_end_with_the_agent(agent, server):
 
     agent.close()
     assert not psutil.wait_procs([sleeper], timeout=5)[1] or sleeper.status() == "zombie"
+
+
+def test_a_model_that_goes_in_circles_is_stopped(agent, server):
+    server.respond = lambda body: Reply(calls=[call("read", path="missing")])
+
+    with pytest.raises(TuiAgentError, match="8 times in a row"):
+        agent.run("go")
+    assert len(server.requests) == 8
+
+
+def test_a_reply_cut_by_the_output_limit_runs_no_call_and_the_model_is_told(agent, server, root):
+    half = raw_call("write", '{"path": "a", "content": "ha')
+    server.script(Reply("Writing.", calls=[half], cut_off=True), Reply("Smaller."))
+    agent.run("go")
+    agent.run("go on")
+
+    assert not (root / "a").exists()
+    assert "output limit" in notes(server.requests[1])[0]

@@ -70,9 +70,8 @@ class Asker:
                 lambda: self._stream(branch, turn, interrupt), turn, interrupt
             )
         usage = finished.usage
-        branch.append(
-            turn, Reply(finished.message, usage.input_tokens + usage.output_tokens if usage else 0)
-        )
+        counted = usage.input_tokens + usage.output_tokens if usage else 0
+        branch.append(turn, Reply(finished.message, counted, finished.cut_off))
         self._emit(events.ReplyFinished(turn, finished.message.text))
         return finished
 

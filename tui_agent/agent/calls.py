@@ -126,8 +126,7 @@ class CallRunner:
         journal.end_call(store, record, succeeded=ok, whole_output=None if text is whole else whole)
         result = Result(call.id, record, call.name, summary, ok, text)
         changed = reversibility is not Reversibility.READ_ONLY
-        calls = timeline.turn(store, turn).calls if changed else ()
-        self._emit(finished_event(turn, result, next((c for c in calls if c.id == record), None)))
+        self._emit(finished_event(turn, result, timeline.call(store, record) if changed else None))
         return result
 
 

@@ -27,6 +27,7 @@ class Note(_Entry, frozen=True):
 class Reply(_Entry, frozen=True):
     message: AssistantMessage
     tokens: int = 0  # of the context up to its end, as the server counted
+    cut_off: bool = False
 
 
 class Result(_Entry, frozen=True):

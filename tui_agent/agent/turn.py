@@ -1,5 +1,7 @@
 """The loop: deliver what waits, ask the model, run its calls, and again."""
 
+from collections import deque
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 from tui_agent.agent import context, events
@@ -7,15 +9,21 @@ from tui_agent.agent.asking import Asker
 from tui_agent.agent.branch import Branch
 from tui_agent.agent.calls import CallRunner
 from tui_agent.agent.changes import ChangeNotes, taken_back_note
-from tui_agent.agent.entries import Note, Prompt
+from tui_agent.agent.entries import Note, Prompt, Reply
 from tui_agent.agent.queue import MessageQueue, QueuedMessage
 from tui_agent.agent.secrecy import Secrecy
 from tui_agent.agent.settings import HOW_TO_SET_A_MODEL
 from tui_agent.errors import TuiAgentError
 from tui_agent.interrupt import Interrupt, Interrupted
+from tui_agent.model.types import ToolCall
 from tui_agent.tools.registry import ToolRegistry
 
-_CUT_OFF = "Your reply reached the output limit and its last call was dropped. Use smaller steps."
+MOST_REPEATS = 8
+_GOING_IN_CIRCLES = (
+    f"Stopped: the model made the same calls, to the same end, {MOST_REPEATS} times in a row. "
+    "Tell it what to do, or use /retry."
+)
+_CUT_OFF = "Your last reply reached the output limit, and any unfinished call was dropped."
 
 
 @dataclass
@@ -53,24 +61,30 @@ class TurnLoop:
     def _converse(self) -> None:
         if self.asker is None:
             raise TuiAgentError(HOW_TO_SET_A_MODEL)
-        while True:
-            sightings = self.registry.sightings()
-            self._note(self.changes.note(sightings, turn_start=not self._has_replied))
-            finished = self.asker.reply(self.branch, self.number, self.interrupt)
-            self._has_replied = True
-            self.text = finished.message.text
-            if finished.cut_off:
-                self.emit(events.Notice("The reply reached the model's output limit.", "warning"))
-            elif not (self.text or finished.message.calls):
-                self.emit(events.Notice("The model's reply was empty.", "warning"))
-            self.emit(events.ContextMeasured(self.asker.tokens(self.branch), self.asker.window))
-            calls, limit = finished.message.calls, context.output_limit(self.asker.window)
+        rounds: deque[object] = deque(maxlen=MOST_REPEATS)
+        while calls := self._ask(self.asker):
+            limit, answers = context.output_limit(self.asker.window), []
             for result in self.calls.run_all(self.number, calls, self.interrupt, limit):
                 self.branch.append(self.number, result)
-            self._note(_CUT_OFF if finished.cut_off else None)
-            if not calls:
-                return
-            self._deliver()
+                answers.append(result.text)
+            rounds.append(([(call.name, call.arguments) for call in calls], answers))
+            if self._deliver():
+                rounds.clear()
+            elif rounds.count(rounds[-1]) == MOST_REPEATS:
+                raise TuiAgentError(_GOING_IN_CIRCLES)
+
+    def _ask(self, asker: Asker) -> Sequence[ToolCall]:
+        self._note(self.changes.note(self.registry.sightings(), turn_start=not self._has_replied))
+        last = next((e for e in reversed(self.branch.entries) if isinstance(e, Reply)), None)
+        self._note(_CUT_OFF if last and last.cut_off else None)
+        finished = asker.reply(self.branch, self.number, self.interrupt)
+        self._has_replied, self.text = True, finished.message.text
+        if finished.cut_off:
+            self.emit(events.Notice("The reply reached the model's output limit.", "warning"))
+        elif not (self.text or finished.message.calls):
+            self.emit(events.Notice("The model's reply was empty.", "warning"))
+        self.emit(events.ContextMeasured(asker.tokens(self.branch), asker.window))
+        return finished.message.calls
 
     def _deliver(self) -> bool:
         """Move each waiting message into the conversation. True if any was a prompt."""

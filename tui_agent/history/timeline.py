@@ -24,6 +24,7 @@ from tui_agent.history.store import Row, Store, state_from
 STANDING_OF_EFFECT = """coalesce(
     (SELECT standing FROM marks WHERE effect = e.id ORDER BY operation DESC LIMIT 1), 'applied')"""
 _EFFECT_COLUMNS = f"e.*, {STANDING_OF_EFFECT}"
+_CALL_COLUMNS = "turn, id, tool, arguments, summary, status, reversibility"
 _IN_TURNS = "IN (SELECT id FROM turns WHERE conversation = ? AND id BETWEEN ? AND ?)"
 _NO_END = 2**62
 
@@ -58,12 +59,7 @@ def turns(store: Store, conversation: int, first: int = 0, last: int = _NO_END) 
             LEFT JOIN messages m ON m.id = message_cursor WHERE c.turn {turns} ORDER BY c.id"""
         )
     )
-    calls = _grouped(
-        rows(
-            """SELECT turn, id, tool, arguments, summary, status, reversibility FROM calls
-            WHERE turn {turns} ORDER BY id"""
-        )
-    )
+    calls = _grouped(rows(f"SELECT {_CALL_COLUMNS} FROM calls WHERE turn {{turns}} ORDER BY id"))
     uncovered = _grouped(
         rows("SELECT u.* FROM uncovered u JOIN calls c ON c.id = u.call WHERE c.turn {turns}")
     )
@@ -129,10 +125,13 @@ def all_effects(of_turns: Sequence[Turn]) -> list[FileEffect]:
     return sorted(effects, key=lambda effect: effect.id)
 
 
-def effects_of_call(store: Store, turn_id: int, call: int) -> list[FileEffect]:
+def call(store: Store, number: int) -> ToolCallRecord:
+    turn_id, *row = store.rows(f"SELECT {_CALL_COLUMNS} FROM calls WHERE id = ?", number)[0]
     sql = f"""SELECT {_EFFECT_COLUMNS} FROM effects e JOIN operations o ON o.id = e.operation
         WHERE o.turn = ? AND o.call = ? ORDER BY e.id"""
-    return [_effect(row) for row in store.rows(sql, turn_id, call)]
+    effects = [_effect(each) for each in store.rows(sql, turn_id, number)]
+    uncovered = store.rows("SELECT path, reason FROM uncovered WHERE call = ?", number)
+    return _call(turn_id, tuple(row), effects, uncovered)
 
 
 def effects_on(store: Store, path: str, conversations: Sequence[int]) -> list[FileEffect]:
