@@ -35,6 +35,14 @@ async def test_a_hunk_from_three_turns_ago_goes_in_ten_keys_by_the_hints(four_tu
         await user.is_told("Revert a hunk of a.txt in turn 1: 1 path changed.")
 
 
+async def test_a_narrow_footer_keeps_the_diffs_own_keys(four_turns):
+    four_turns.write("d.txt", "dee\n")
+    async with reviewing(four_turns) as user:
+        await user.opens_timeline()
+        await user.presses("enter")
+        await user.sees("← timeline  n next hunk  r revert hunk  ] next file  Esc back  F1 help")
+
+
 async def test_the_diff_follows_the_cursor(four_turns):
     async with reviewing(four_turns) as user:
         await user.opens_timeline()

@@ -84,7 +84,8 @@ class KeyHints(RowCanvas):
 
 def _declared_at(active: ActiveBinding) -> int:
     """A widget's own keys go in their order, before those it inherits, remapped or not."""
-    ids = [each.id for each in active.node.BINDINGS if isinstance(each, Binding)]
+    declared = (vars(base).get("BINDINGS", ()) for base in type(active.node).__mro__)
+    ids = [each.id for bindings in declared for each in bindings if isinstance(each, Binding)]
     return ids.index(active.binding.id) if active.binding.id in ids else len(ids)
 
 
