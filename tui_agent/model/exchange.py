@@ -23,6 +23,7 @@ _UNPACED_WAITS = 16
 class Exchange(threading.Thread):
     def __init__(self, fetch: Callable[[], Iterable[bytes]]) -> None:
         super().__init__(name="model request", daemon=True)
+        self.has_connected = False  # rather than reusing a connection
         self._fetch = fetch
         self._batches: SimpleQueue[bytes | BaseException | None] = SimpleQueue()
         self._chunks: list[bytes] = []

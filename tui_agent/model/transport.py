@@ -54,6 +54,7 @@ class _Stream(httpcore2.NetworkStream):
 
 class _Backend(httpcore2.SyncBackend):
     def connect_tcp(self, *args: Any, **kwargs: Any) -> httpcore2.NetworkStream:
+        _exchange().has_connected = True
         return _Stream(super().connect_tcp(*args, **kwargs))
 
 
@@ -82,6 +83,15 @@ class Transport(httpx2.BaseTransport):
         )
 
     def handle_request(self, request: httpx2.Request) -> httpx2.Response:
+        try:
+            return self._send(request)
+        except (httpcore2.NetworkError, httpcore2.RemoteProtocolError):
+            if _exchange().has_connected:
+                raise
+        # The server closed a kept connection just as it was reused, as llama.cpp does.
+        return self._send(request)
+
+    def _send(self, request: httpx2.Request) -> httpx2.Response:
         url = request.url
         response = self._pool.handle_request(
             httpcore2.Request(
