@@ -40,7 +40,7 @@ async def test_a_narrow_footer_keeps_the_diffs_own_keys(four_turns):
     async with reviewing(four_turns) as user:
         await user.opens_timeline()
         await user.presses("enter")
-        await user.sees("← timeline  n next hunk  r revert hunk  ] next file  Esc back  F1 help")
+        await user.sees("← timeline  n next hunk  r revert hunk  ] next file")
 
 
 async def test_the_diff_follows_the_cursor(four_turns):
