@@ -175,4 +175,6 @@ def wide_turn(root, files):
         terminal.rest(1)
         terminal.time("\x14", "hunk 1/")
         terminal.rest()
+        terminal.time(DOWN + " ", "▌")  # a call this wide starts folded
+        terminal.rest()
         yield "A key in a turn that changed them all (ms)", terminal.each_key(DOWN)

@@ -261,3 +261,16 @@ class TestHardLinks:
         os.link(root / "a", tmp_path / "backup")
         linked.undo.undo()
         assert (linked.text("a"), (tmp_path / "backup").read_text()) == ("a\n", "new\n")
+
+
+def test_a_storm_of_changes_is_recorded_whole_and_so_is_the_command_after_it(project):
+    for number in range(1200):
+        project.save(f"many/{number}.txt", "old\n")
+    before = project.tree()
+    project.turn()
+    project.shell("for round in 1 2; do sed -i s/old/new/ many/*; done")
+    project.shell("echo later > later.txt")
+
+    assert [len(call.file_effects) for call in project.undo.effects()] == [1200, 1]
+    project.undo.undo()
+    assert project.tree() == before

@@ -1,6 +1,7 @@
 """A workspace's SQLite database, its lock, and the proof that a process is alive."""
 
 import contextlib
+import functools
 import os
 import sqlite3
 import threading
@@ -30,7 +31,8 @@ def state_columns(state: FileState) -> Row:
     return state.kind.value, state.hash, state.mode, state.hard_linked
 
 
-def state_from(columns: Sequence[Any]) -> FileState:
+@functools.lru_cache(4096)  # one effect's after is the next one's before
+def state_from(columns: Row) -> FileState:
     return FileState(Kind(columns[0]), columns[1], columns[2], bool(columns[3]))
 
 

@@ -104,7 +104,9 @@ class UndoManager:
         if not (stack := self._redo_stack()):
             raise NothingToDo("There is nothing to redo.")
         operation = stack[-1]
-        title = f"Redo ({operation.title[0].lower()}{operation.title[1:]})"
+        title = f"Take back “{operation.title}”"
+        if operation.kind is OperationKind.UNDO:
+            title = operation.title.replace("Undo", "Redo", 1)
         plan = self._invert(OperationKind.REDO, title, operation.file_effects, [operation])
         moved = operation.head_before != operation.head_after
         head = operation.head_before if moved else plan.head_before

@@ -2,6 +2,7 @@
 
 import contextlib
 import os
+import stat
 from collections.abc import Iterator
 from pathlib import Path
 
@@ -17,8 +18,15 @@ def visible_files(workspace: Workspace, folder: str = "") -> Iterator[str]:
     own = tuple(os.path.join(each, "") for each in workspace.own_folders)
     for found in _walk(workspace.root / folder):
         absolute = str(found)
-        if not absolute.startswith(own) and os.path.isfile(absolute) and not found.is_symlink():
+        if not absolute.startswith(own) and _is_regular(absolute):
             yield absolute[skip:].replace(os.sep, "/")
+
+
+def _is_regular(path: str) -> bool:
+    try:
+        return stat.S_ISREG(os.lstat(path).st_mode)
+    except OSError:
+        return False
 
 
 def _walk(top: Path) -> Iterator[Path]:

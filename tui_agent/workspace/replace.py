@@ -79,14 +79,18 @@ def replace_all(
         for change in ordered
     }
 
-    def stage(change: Change) -> None:
-        _stage(disk, change, disk.absolute(temporaries[change.path]), content)
+    def seal(change: Change) -> None:
+        _seal(disk, change, disk.absolute(temporaries[change.path]))
 
     for change in ordered:
         if change.before.kind is Kind.FOLDER and ~change.before.mode & stat.S_IRWXU:
             os.chmod(disk.absolute(change.path), change.before.mode | stat.S_IRWXU)
     # All that takes space is written first, so a full disk stops us before any file changes.
-    _for_each(stage, [change for change in ordered if change.needs_temporary])
+    staged = [change for change in ordered if change.needs_temporary]
+    for change in staged:
+        _stage(change, disk.absolute(temporaries[change.path]), content)
+    # Flushed only once all are written, so that the first flush carries most of the others.
+    _for_each(seal, [change for change in staged if change.after.kind is Kind.FILE])
     for change in reversed(ordered):
         if change.removes_first and change.before.kind is Kind.FOLDER:
             os.rmdir(disk.absolute(change.path))  # which fails if it has gained a file
@@ -177,7 +181,7 @@ def _for_each(work: Callable[[_Item], None], items: Sequence[_Item]) -> None:
             list(pool.map(share, range(threads)))
 
 
-def _stage(disk: Disk, change: Change, temporary: str, content: Callable[[str], bytes]) -> None:
+def _stage(change: Change, temporary: str, content: Callable[[str], bytes]) -> None:
     assert change.after.hash is not None
     data = content(change.after.hash)
     if change.after.kind is Kind.SYMLINK:
@@ -186,10 +190,16 @@ def _stage(disk: Disk, change: Change, temporary: str, content: Callable[[str], 
     flags = system.WRITE_FLAGS | os.O_CREAT | os.O_EXCL
     with open(os.open(temporary, flags, 0o600), "wb") as file:
         file.write(data)
-        file.flush()
-        owner = disk.status(change.path) or disk.status(parent(change.path))
-        system.set_owner_and_mode(file.fileno(), temporary, owner, change.after.mode)
-        system.flush_file(file.fileno())
+
+
+def _seal(disk: Disk, change: Change, temporary: str) -> None:
+    owner = disk.status(change.path) or disk.status(parent(change.path))
+    descriptor = os.open(temporary, system.WRITE_FLAGS)
+    try:
+        system.set_owner_and_mode(descriptor, temporary, owner, change.after.mode)
+        system.flush_file(descriptor)
+    finally:
+        os.close(descriptor)
 
 
 def _update_in_place(target: str, change: Change, content: Callable[[str], bytes]) -> None:

@@ -94,7 +94,8 @@ def set_owner_and_mode(descriptor: int, path: str, like: os.stat_result | None, 
     if sys.platform == "win32":
         os.chmod(path, mode)
     else:
-        if like is not None:
+        now = os.fstat(descriptor)
+        if like is not None and (like.st_uid, like.st_gid) != (now.st_uid, now.st_gid):
             # Only root may give a file away, but any member of a group may keep it in that group.
             for user, group in ((-1, like.st_gid), (like.st_uid, -1)):
                 try:

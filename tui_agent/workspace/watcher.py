@@ -5,6 +5,7 @@ import logging
 import os
 import tempfile
 import threading
+import time
 from collections.abc import Callable
 
 from watchdog import events
@@ -19,6 +20,7 @@ _MARKER_PREFIX = ".tui-agent-marker-"
 _MARKER_SECONDS = 0.25  # a move out of the tree stalls events for twice this; a walk is quicker
 _MISSES_BEFORE_GIVING_UP = 3
 _MOST_PATHS = 50_000
+_STORM = 2500  # events in one second
 _KINDS: list[type[events.FileSystemEvent]] = [
     *(events.FileCreatedEvent, events.FileDeletedEvent, events.FileMovedEvent),
     *(events.FileModifiedEvent, events.FileAttribEvent, events.FileClosedEvent),
@@ -52,6 +54,8 @@ class Watcher(events.FileSystemEventHandler):
         self._touched: set[str] = set()
         self._markers_on_the_way: dict[str, int] = {}  # name to open descriptor
         self._has_seen_a_marker = False
+        self._sat_out_a_storm = False
+        self._second, self._events_this_second = 0, 0
 
     def start(self) -> None:
         logging.getLogger("watchdog").addHandler(self._complaints)
@@ -67,10 +71,15 @@ class Watcher(events.FileSystemEventHandler):
         with self._changed:
             while self._markers_on_the_way:
                 os.close(self._markers_on_the_way.popitem()[1])
+            self._changed.notify_all()
 
     def take(self) -> set[str]:
         """Every path touched up to this call. Each stands for all under it; "" is the root."""
         caught_up = self.problem is None and self._catch_up()
+        if self._sat_out_a_storm:
+            self._observer.join()
+            self._observer, self._sat_out_a_storm, caught_up = Observer(), False, False
+            self.start()
         with self._changed:
             touched, self._touched = self._touched, set()
         return touched if caught_up else {_EVERYTHING, *touched}
@@ -85,6 +94,8 @@ class Watcher(events.FileSystemEventHandler):
     def _catch_up(self) -> bool:
         """Events come in order, so once our own marker arrives, all before it have."""
         with self._changed:
+            if self._sat_out_a_storm:
+                return False
             try:
                 name = self._send_marker()
             except OSError:
@@ -117,7 +128,19 @@ class Watcher(events.FileSystemEventHandler):
         self._markers_on_the_way[name] = descriptor
         return name
 
+    def _is_storm(self) -> bool:
+        if (second := int(time.monotonic())) != self._second:
+            self._second, self._events_this_second = second, 0
+        self._events_this_second += 1
+        return self._events_this_second == _STORM
+
     def dispatch(self, event: events.FileSystemEvent) -> None:
+        if self._is_storm():
+            # So many events cost more than a walk, and watchdog pairs a backlog of renames in
+            # quadratic time. Watching starts again with the next look.
+            self._sat_out_a_storm = True
+            self.stop()
+            self._on_touch(_EVERYTHING)
         if event.is_synthetic:
             return  # these lie under a folder whose own event we get
         for absolute in filter(None, map(os.fsdecode, (event.src_path, event.dest_path))):
