@@ -42,6 +42,7 @@ NO_MODEL = (
 
 
 class MainScreen(Screen[None]):
+    BLANK = True  # as for `Panes`
     AUTO_FOCUS = "Composer"
     BINDINGS: ClassVar[list[BindingType]] = [*QUESTION_KEYS, *MAIN_KEYS]
 

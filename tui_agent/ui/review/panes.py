@@ -29,6 +29,7 @@ PANE_KEYS = (
 
 
 class Panes(Widget):
+    BLANK = True  # its children cover it, and Textual would still style it for every frame
     BINDINGS: ClassVar[list[BindingType]] = list(PANE_KEYS)
     DEFAULT_CSS = """
     Panes {
