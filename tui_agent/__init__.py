@@ -11,6 +11,12 @@ if TYPE_CHECKING:
 
 
 def __getattr__(name: str) -> Any:
-    if name[:1].isupper() or name in ("events", "load_settings"):
+    if name == "__version__":
+        return importlib.import_module("importlib.metadata").version("tui-agent")
+    if name[:1].isupper() or name in ("events", "load_settings", "__all__"):
         return getattr(importlib.import_module("tui_agent.library"), name)
     raise AttributeError(f"module 'tui_agent' has no attribute {name!r}")
+
+
+def __dir__() -> list[str]:
+    return [*__getattr__("__all__"), "__version__"]

@@ -5,7 +5,7 @@ import pytest
 
 from tests.support.model_server import Reply, call
 from tests.support.project import save
-from tests.support.requests import notes, prompts
+from tests.support.requests import notes, prompts, results
 from tui_agent import TuiAgentError, events
 from tui_agent.model.types import ContextOverflow
 
@@ -106,3 +106,51 @@ def test_an_empty_summary_loses_nothing(agent, server):
     agent.run("second")
 
     assert prompts(server.requests[-1]) == ["first", "second"]
+
+
+@pytest.mark.parametrize("window", [4096, 16_000])
+@pytest.mark.parametrize("files", [1, 5])
+def test_the_model_sees_each_result_that_it_asked_for(agent, server, root, window, files):
+    server.context_window = window
+    for n in range(files):
+        save(root, f"{n}.txt", f"top of {n}\n" + "filler text of a line\n" * 2000)
+    reads = [call("read", path=f"{n}.txt") for n in range(files)]
+    rounds = iter([reads] * 6 + [[]])
+    server.respond = lambda body: (
+        Reply("More.", calls=next(rounds)) if body.get("tools") else Reply("The gist. " * 50)
+    )
+    agent.run("read them")
+
+    assert compactions(agent) and server.overflows == 0
+    for request in [each for each in server.requests if each.get("tools")][1:]:
+        assert all(f"top of {n}" in str(results(request)[-files:]) for n in range(files))
+
+
+def test_a_read_that_was_compacted_away_allows_no_overwrite(agent, server, root):
+    save(root, "a.txt", "mine\n")
+    server.script(Reply(calls=[call("read", path="a.txt")]), Reply("Read."), Reply("The gist."))
+    agent.run("read it")
+    agent.compact()
+    server.script(Reply(calls=[call("write", path="a.txt", content="from memory")]), Reply("Oh."))
+    agent.run("rewrite it")
+
+    assert "has not been read whole" in results(server.requests[-1])[0]
+    assert (root / "a.txt").read_text() == "mine\n"
+
+
+def test_the_model_is_not_told_what_it_knows(agent, server, root):
+    save(root, "a.txt", "one\n")
+    read = call("read", path="a.txt")
+    server.script(
+        Reply(calls=[read, call("shell", command="rm a.txt; touch b.txt"), read]),
+        Reply(calls=[call("write", path="c.txt", content="c")]),
+        *[Reply("Done.")] * 3,
+    )
+    agent.run("first")
+    agent.run("second")
+    assert notes(server.requests[-1]) == []
+
+    agent.undo.undo()
+    agent.undo.undo()
+    agent.run("third")
+    assert "Changed by the user" not in str(notes(server.requests[-1]))

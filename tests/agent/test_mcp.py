@@ -61,3 +61,14 @@ def test_a_server_that_cannot_start_is_named_and_the_agent_goes_on(make_agent, s
     dying, missing = (event.text for event in agent.seen if isinstance(event, events.Notice))
     assert "dying" in dying and "no token given" in dying
     assert "no-such-program" in missing
+
+
+def test_names_that_providers_refuse_stay_apart(make_agent, server):
+    names = ("my.notes", "my_notes", "n" * 70 + "1", "n" * 70 + "2")
+    agent = make_agent(mcp=dict.fromkeys(names, McpServer(command=COMMAND)))
+    server.script(Reply("Hello."))
+    agent.run("hi")
+
+    offered = [tool["function"]["name"] for tool in server.requests[0]["tools"]]
+    assert len([name for name in offered if name.startswith(("my", "nn"))]) == 4
+    assert max(map(len, offered)) == 64

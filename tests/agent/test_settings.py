@@ -54,7 +54,6 @@ def test_the_file_as_editors_save_it(home, encoding, line_end):
         (b"model = x", "line 1"),
         (b"provider = 'nobody'", "must be one of openai"),
         (b"[mcp.a]\n", "either `command` or `url`"),
-        ("# Café".encode("latin-1"), "not UTF-8"),
     ],
 )
 def test_a_bad_file_names_the_cause(home, content, cause):
@@ -74,3 +73,9 @@ def test_saving_keeps_the_rest_of_the_file_and_is_private(home, monkeypatch):
     assert (home / "config.toml").stat().st_mode & 0o777 == 0o600
     monkeypatch.setenv("TUI_AGENT_MODEL", "from-env")
     assert (load_settings().model, load_settings(model="flag").model) == ("from-env", "flag")
+
+
+def test_a_comment_in_a_legacy_encoding_changes_nothing(home):
+    (home / "config.toml").write_bytes('# Café\nmodel = "m"\n'.encode("latin-1"))
+
+    assert load_settings().model == "m"

@@ -4,17 +4,20 @@ import asyncio
 import contextlib
 import functools
 import threading
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import AsyncGenerator, Callable, Generator, Iterable, Iterator
 from dataclasses import dataclass
 from typing import Self
 
-from tui_agent.agent import events
+from msgspec.structs import replace
+
+from tui_agent.agent import events, streams
 from tui_agent.agent.approvals import Approvals, Approver
 from tui_agent.agent.asking import Asker
 from tui_agent.agent.branch import Branch
 from tui_agent.agent.calls import CallRunner
 from tui_agent.agent.changes import ChangeNotes
-from tui_agent.agent.entries import Prompt, Reply, Result
+from tui_agent.agent.entries import Prompt, Reply
+from tui_agent.agent.listeners import Listeners
 from tui_agent.agent.prompt import system_prompt
 from tui_agent.agent.queue import MessageQueue
 from tui_agent.agent.secrecy import Secrecy
@@ -25,7 +28,8 @@ from tui_agent.errors import TuiAgentError
 from tui_agent.history.conversation import Conversation
 from tui_agent.history.intent import take_reports
 from tui_agent.history.opening import open_store
-from tui_agent.history.recorder import Recorder
+from tui_agent.history.recorder import Coverage, Recorder
+from tui_agent.history.store import StoreError
 from tui_agent.history.undo import UndoManager
 from tui_agent.interrupt import Interrupt, Interrupted
 from tui_agent.model.remote import RemoteModel
@@ -51,7 +55,7 @@ class Agent:
         project_root: StrPath | Workspace = ".",
         *,
         settings: Settings | None = None,
-        model: Model | None = None,
+        model: Model | str | None = None,
         tools: Iterable[Tool] = (),
         approver: Approver | None = None,
         queue: MessageQueue | None = None,
@@ -60,36 +64,42 @@ class Agent:
             project_root if isinstance(project_root, Workspace) else Workspace(project_root)
         )
         self.settings = settings or load_settings()
+        if isinstance(model, str):
+            self.settings, model = replace(self.settings, model=model), None
         self.queue = MessageQueue() if queue is None else queue
-        self.store = open_store(self.workspace, self.settings.budgets)
         self.secrecy = Secrecy()
-        self.registry = ToolRegistry(self.store)
-        self.jobs = register_builtin_tools(self.registry, self.workspace, self.secrecy.environment)
-        for tool in tools:
-            self.registry.register_tool(tool)
-        self.approvals = Approvals(
-            self.settings.approve, self.store.folder / "allowed.json", approver
-        )
         self.on_touch: Callable[[str], None] = lambda path: None  # from the watcher's thread
-        self.recorder = Recorder(
-            self.store,
-            self.settings.budgets,
-            lambda now: self._emit(
-                events.CoverageChanged(now.progress, now.problem, now.files_left_out)
-            ),
-            lambda path: self.on_touch(path),
-        )
-        self.servers = McpServers(self.settings.mcp, self.workspace, self.registry, self._emit)
-        self._listeners: tuple[events.Listener, ...] = ()
         self._working = threading.Lock()
         self._interrupt = Interrupt()
+        self._listeners = Listeners(on_failure=self.interrupt)
+        self._emit = self._listeners.emit
         self._system = functools.cache(lambda: self.secrecy.clean(system_prompt(self.workspace)))
-        self._calls = CallRunner(
-            self.store, self.registry, self.recorder, self.approvals, self.secrecy, self._emit
-        )
         self._asker: Asker | None = None
-        self.use_model(self.settings, model)
-        self._enter(Conversation.start(self.store))
+        self.store = open_store(self.workspace, self.settings.budgets)
+        try:
+            self._set_up_tools(tools, approver)
+            self.use_model(self.settings, model)
+            self._enter(Conversation.start(self.store))
+        except BaseException:
+            self.store.close()
+            raise
+
+    def _set_up_tools(self, own_tools: Iterable[Tool], approver: Approver | None) -> None:
+        def report(now: Coverage) -> None:
+            self._emit(events.CoverageChanged(now.progress, now.problem, now.files_left_out))
+
+        store, settings = self.store, self.settings
+        self.registry = ToolRegistry(store)
+        self.jobs = register_builtin_tools(self.registry, self.workspace, self.secrecy.environment)
+        for tool in own_tools:
+            tool.join(self.workspace)
+            self.registry.register_tool(tool)
+        self.servers = McpServers(settings.mcp, self.workspace, self.registry, self._emit)
+        self.approvals = Approvals(settings.approve, store.folder / "allowed.json", approver)
+        self.recorder = Recorder(store, settings.budgets, report, lambda path: self.on_touch(path))
+        self._calls = CallRunner(
+            store, self.registry, self.recorder, self.approvals, self.secrecy, self._emit
+        )
 
     def __enter__(self) -> Self:
         return self
@@ -110,16 +120,7 @@ class Agent:
 
     def subscribe(self, listener: events.Listener) -> Callable[[], None]:
         """`listener` runs on the working threads, so keep it quick. Returns how to stop."""
-
-        def unsubscribe() -> None:
-            self._listeners = tuple(each for each in self._listeners if each is not listener)
-
-        self._listeners += (listener,)
-        return unsubscribe
-
-    def _emit(self, event: events.Event) -> None:
-        for listener in self._listeners:
-            listener(event)
+        return self._listeners.add(listener)
 
     @property
     def model(self) -> Model | None:
@@ -131,8 +132,18 @@ class Agent:
         self.secrecy.guard(settings)
         if model is None and settings.model:
             model = RemoteModel(settings.endpoint())
-        parts = (settings, self._system, self._calls.specs, self._emit)
-        self._asker = None if model is None else Asker(model, *parts)
+        if model is None:
+            self._asker = None
+            return
+        self._asker = Asker(
+            model=model,
+            settings=settings,
+            system=self._system,
+            tools=self._calls.specs,
+            secrecy=self.secrecy,
+            emit=self._emit,
+            on_compacted=self._restore_sightings,
+        )
 
     def new_conversation(self) -> None:
         with self._exclusively():
@@ -154,18 +165,18 @@ class Agent:
         branch.follow_head()
         self.conversation, self.branch, self.undo = conversation, branch, UndoManager(conversation)
         self._restore_sightings()
+        self._changes = ChangeNotes(self.workspace, self.registry, self.recorder)
         if leaving and leaving != conversation:
             leaving.release()
 
     def _restore_sightings(self) -> None:
-        results = (entry for entry in self.branch.entries if isinstance(entry, Result))
-        self.registry.restore(self.workspace, (s for each in results for s in each.sightings))
-        self._changes = ChangeNotes(self.conversation, self.recorder)
+        self.registry.restore(self.workspace, self.branch.sightings())
 
     def follow_head(self) -> bool:
         """Catch up with undos. True if the conversation has moved."""
         if moved := self.branch.follow_head():
             self._restore_sightings()
+            self._changes = ChangeNotes(self.workspace, self.registry, self.recorder)
         return moved
 
     def measure_context(self) -> None:
@@ -201,8 +212,14 @@ class Agent:
                 if self.follow_head():
                     self._emit(events.ConversationMoved())
                 yield self._interrupt
+            except (StoreError, KeyboardInterrupt):
+                # Either can strike between memory and the store, and the store is right.
+                self.branch.follow_head()
+                self._restore_sightings()
+                raise
             finally:
                 self.conversation.set_busy(False)
+                self._listeners.raise_failure()
 
     def run(self, prompt: str | None = None, interrupt: Interrupt | None = None) -> RunResult:
         """Work until `prompt` and everything queued is answered. Raises `TuiAgentError`."""
@@ -222,6 +239,13 @@ class Agent:
             await asyncio.wait([running])
             raise
 
+    def stream(self, prompt: str | None = None) -> Generator[events.Event, None, None]:
+        """`run` on another thread, as its events. Closing it interrupts the turn."""
+        return streams.events_of(functools.partial(self.run, prompt), self.subscribe)
+
+    def astream(self, prompt: str | None = None) -> AsyncGenerator[events.Event, None]:
+        return streams.async_events_of(functools.partial(self.arun, prompt), self.subscribe)
+
     def retry(self, interrupt: Interrupt | None = None) -> RunResult:
         """Go on with a turn that failed or was interrupted before the model's last word."""
         with self._busy(interrupt) as stop:
@@ -240,9 +264,18 @@ class Agent:
             self.start_background_work()
             self.servers.wait_until_ready(interrupt)
             while resuming or len(self.queue):
-                parts = (self._calls, self.registry, self._changes, self.secrecy, self._emit)
-                loops.append(TurnLoop(self.branch, self.queue, self._asker, *parts, interrupt))
-                loops[-1].run(resuming=resuming)
+                loop = TurnLoop(
+                    branch=self.branch,
+                    queue=self.queue,
+                    asker=self._asker,
+                    calls=self._calls,
+                    changes=self._changes,
+                    secrecy=self.secrecy,
+                    emit=self._emit,
+                    interrupt=interrupt,
+                )
+                loops.append(loop)
+                loop.run(resuming=resuming)
                 resuming = 0
         turns = tuple(loop.number for loop in loops if loop.number)
         return RunResult(loops[-1].text if loops else "", turns, interrupt.is_set)

@@ -2,11 +2,13 @@
 
 import contextlib
 from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
 from typing import TypeVar
 
 from tui_agent.agent import context, events
 from tui_agent.agent.branch import Branch
 from tui_agent.agent.entries import Reply
+from tui_agent.agent.secrecy import CleanStream, Secrecy
 from tui_agent.agent.settings import Settings
 from tui_agent.errors import TuiAgentError
 from tui_agent.interrupt import Interrupt, Interrupted
@@ -28,51 +30,50 @@ _FITS_ANY_MODEL = 3000  # tokens; below this, the server is not yet asked for it
 _LONGEST_WAIT = 120
 
 
+@dataclass(kw_only=True)
 class Asker:
-    def __init__(
-        self,
-        model: Model,
-        settings: Settings,
-        system: Callable[[], str],
-        tools: Callable[[], Sequence[ToolSpec]],
-        emit: events.Listener,
-    ) -> None:
-        self.model = model
-        self._settings, self._system, self._tools, self._emit = settings, system, tools, emit
-        self._learnt_window: int | None = None
-        self._overhead = (-1, 0)  # the number of tools, and the tokens with that many
+    model: Model
+    settings: Settings
+    system: Callable[[], str]
+    tools: Callable[[], Sequence[ToolSpec]]
+    secrecy: Secrecy
+    emit: events.Listener
+    on_compacted: Callable[[], None]
+    _learnt_window: int | None = None
+    _overhead: tuple[int, int] = (-1, 0)  # the number of tools, and the tokens with that many
 
     @property
     def window(self) -> int | None:
-        return self._learnt_window or self._settings.context_window or self.model.context_window()
+        return self._learnt_window or self.settings.context_window or self.model.context_window()
 
     def tokens(self, branch: Branch) -> int:
-        tools = self._tools()
+        tools = self.tools()
         if self._overhead[0] != len(tools):
-            self._overhead = len(tools), context.overhead_tokens(self._system(), tools)
+            self._overhead = len(tools), context.overhead_tokens(self.system(), tools)
         return context.tokens_in_use(branch, self._overhead[1])
 
     def reply(self, branch: Branch, turn: int, interrupt: Interrupt) -> Finished:
-        """Appends the reply to `branch`, as far as it got if interrupted."""
+        """Appends the reply to `branch`, as far as it got if interrupted. The calls returned
+        are as the model wrote them, so that hiding the key never changes what they do."""
+
+        def ask() -> Finished:
+            return self._retrying(lambda: self._stream(branch, turn, interrupt), turn, interrupt)
+
         tokens = self.tokens(branch)
         if tokens > _FITS_ANY_MODEL and (window := self.window) and tokens > window * context.FULL:
-            self.compact(branch, turn, interrupt)
+            self.compact(branch, turn, interrupt, context.share_to_keep(branch, window))
         try:
-            finished = self._retrying(
-                lambda: self._stream(branch, turn, interrupt), turn, interrupt
-            )
+            finished = ask()
         except ContextOverflow as overflow:
             self._learnt_window = overflow.window or min(tokens, self.window or tokens)
             if not self.compact(branch, turn, interrupt):
                 self._learnt_window = overflow.window  # one long message says nothing of it
                 raise
-            finished = self._retrying(
-                lambda: self._stream(branch, turn, interrupt), turn, interrupt
-            )
-        usage = finished.usage
+            finished = ask()
+        usage, message = finished.usage, self.secrecy.clean_message(finished.message)
         counted = usage.input_tokens + usage.output_tokens if usage else 0
-        branch.append(turn, Reply(finished.message, counted, finished.cut_off))
-        self._emit(events.ReplyFinished(turn, finished.message.text))
+        branch.append(turn, Reply(message, counted, finished.cut_off))
+        self.emit(events.ReplyFinished(turn, message.text))
         return finished
 
     def compact(
@@ -84,18 +85,19 @@ class Asker:
             nonlocal started
             if not started:
                 started = True
-                self._emit(events.CompactionStarted(turn))
+                self.emit(events.CompactionStarted(turn))
             *_, last = self._retrying(
                 lambda: list(self._deltas(request, interrupt)), turn, interrupt
             )
             if not (isinstance(last, Finished) and last.message.text.strip()):
                 raise TuiAgentError("The model gave an empty summary, so nothing was compacted.")
-            return last.message.text.strip()
+            return self.secrecy.clean(last.message.text.strip())
 
         summary = context.summarize(branch, self.window or 2 * self.tokens(branch), keep, ask)
         if summary:
             branch.append(turn, summary)
-            self._emit(events.Compacted(turn, summary.text))
+            self.on_compacted()
+            self.emit(events.Compacted(turn, summary.text))
         return summary is not None
 
     def _deltas(self, request: Request, interrupt: Interrupt) -> Iterator[Delta]:
@@ -103,27 +105,39 @@ class Asker:
             yield from deltas
 
     def _stream(self, branch: Branch, turn: int, interrupt: Interrupt) -> Finished:
-        request = Request(self._system(), branch.messages(), self._tools())
-        text: list[str] = []
-        self._emit(events.RequestSent(turn))
+        request = Request(self.system(), branch.messages(), self.tools())
+        shown: list[str] = []
+
+        def show(piece: str) -> None:
+            shown.append(piece)
+            self.emit(events.TextStreamed(turn, piece))
+
+        text = CleanStream(self.secrecy, show)
+        reasoning = CleanStream(
+            self.secrecy, lambda piece: self.emit(events.ReasoningStreamed(turn, piece))
+        )
+        self.emit(events.RequestSent(turn))
         try:
             for delta in self._deltas(request, interrupt):
                 match delta:
                     case TextDelta():
-                        text.append(delta.text)
-                        self._emit(events.TextStreamed(turn, delta.text))
+                        reasoning.flush()
+                        text.write(delta.text)
                     case ReasoningDelta():
-                        self._emit(events.ReasoningStreamed(turn, delta.text))
+                        reasoning.write(delta.text)
                     case Finished():
+                        reasoning.flush()
+                        text.flush()
                         return delta
-        except Interrupted:
-            if text:
-                branch.append(turn, Reply(AssistantMessage("".join(text))))
+        except (Interrupted, KeyboardInterrupt):
+            text.flush()
+            if shown:
+                branch.append(turn, Reply(AssistantMessage("".join(shown))))
             raise
         raise ModelError("The reply ended before it was finished.", retryable=True)
 
     def _retrying(self, attempt: Callable[[], _Value], turn: int, interrupt: Interrupt) -> _Value:
-        waits = self._settings.retry_seconds
+        waits = self.settings.retry_seconds
         for number, wait in enumerate(waits, 1):
             try:
                 return attempt()
@@ -133,6 +147,6 @@ class Asker:
                 seconds = (
                     wait if error.retry_after is None else min(error.retry_after, _LONGEST_WAIT)
                 )
-                self._emit(events.Retrying(turn, str(error), number, len(waits), seconds))
+                self.emit(events.Retrying(turn, str(error), number, len(waits), seconds))
             interrupt.sleep(seconds)
         return attempt()

@@ -1,11 +1,14 @@
 """The conversation from its root to its head, and what the model is sent of it."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
+
+from msgspec.structs import replace
 
 from tui_agent.agent import entries
 from tui_agent.agent.entries import Entry, Note, Prompt, Reply, Result, Summary
 from tui_agent.history.conversation import Conversation
 from tui_agent.model.types import Message, ToolMessage, UserMessage
+from tui_agent.tools.registry import Sighting
 
 _NO_RESULT = "This call was interrupted. It may have run in part, or not at all."
 
@@ -42,6 +45,20 @@ class Branch:
                 kept = earlier[max(0, len(earlier) - summary.kept) :]
                 return summary, kept + self.entries[at + 1 :], len(kept)
         return None, self.entries, 0
+
+    def sightings(self) -> Iterator[Sighting]:
+        """Oldest first. A file whose text went into a summary is still locked, but must be read
+        again before it is overwritten."""
+        _, entries, older = self.in_context()
+        said = [each for each in self.entries if not isinstance(each, Summary)]
+        summed_up = len(said) - len(entries)
+        for at, entry in enumerate(said):
+            if isinstance(entry, Result):
+                # An edit only passes on the standing of the read before it.
+                inherits = at < summed_up + older and entry.tool in ("edit", "multi_edit")
+                gone = at < summed_up or inherits
+                for seen in entry.sightings:
+                    yield replace(seen, whole=False, lines_seen=0) if gone else seen
 
     def messages(self) -> list[Message]:
         summary, rest, _ = self.in_context()

@@ -11,7 +11,7 @@ from msgspec.structs import replace
 from tui_agent.agent.approvals import Approvals
 from tui_agent.agent.entries import Result
 from tui_agent.agent.events import CallFinished, CallOutput, CallStarted, Listener
-from tui_agent.agent.secrecy import Secrecy
+from tui_agent.agent.secrecy import STAND_IN, CleanStream, Secrecy
 from tui_agent.history import journal, timeline
 from tui_agent.history.recorder import Recorder
 from tui_agent.history.records import Reversibility, ToolCallRecord
@@ -27,6 +27,10 @@ from tui_agent.tools.response import ErrorCode, ToolResponse, ToolStatus
 _COMMAND_OUTPUT_CHARS = 30_000
 _SUMMARY_CHARS = 1000
 _CALLS_AT_ONCE = 8
+_WOULD_LOSE_THE_KEY = (
+    f"{STAND_IN} stands for a secret that you are not shown, and must not be written to a file. "
+    "Nothing was changed. Use edit on the text around it, or ask the user."
+)
 
 
 def finished_event(turn: int, result: Result, record: ToolCallRecord | None) -> CallFinished:
@@ -68,7 +72,11 @@ class CallRunner:
             interrupt.check()
             if read_only and len(together) > 1:
                 with ThreadPoolExecutor(_CALLS_AT_ONCE) as pool:
-                    results = list(pool.map(run, together))
+                    try:
+                        results = list(pool.map(run, together))
+                    except KeyboardInterrupt:
+                        interrupt.set()  # the pool waits for its threads, which Ctrl+C misses
+                        raise
                 yield from results[:-1]
                 yield self._with_sightings(results[-1])
                 continue
@@ -93,39 +101,52 @@ class CallRunner:
         tool = self._registry.tools.get(call.name)
         return tool.reversibility if tool else Reversibility.READ_ONLY
 
+    def _arguments(self, call: ToolCall) -> tuple[dict[str, Any], ToolResponse | None]:
+        """And the answer, if the call must not run."""
+        arguments, refusal = _parse(call.arguments)
+        writes = self._reversibility(call) is Reversibility.FILE_SNAPSHOT
+        if writes and self._secrecy.keys and STAND_IN in json.dumps(arguments):
+            refusal = ToolResponse.error(ErrorCode.INVALID_PARAM, _WOULD_LOSE_THE_KEY)
+        return arguments, refusal
+
     def _run(
         self, turn: int, call: ToolCall, interrupt: Interrupt, output_limit: int, *, ask: bool
     ) -> Result:
         clean, store = self._secrecy.clean, self._store
-        arguments, refusal = _parse(call.arguments)
+        arguments, refusal = self._arguments(call)
         tool = self._registry.tools.get(call.name)
         summary = clean(tool.summary(arguments))[:_SUMMARY_CHARS] if tool else ""
         reversibility = self._reversibility(call)
-        stored_arguments = clean(call.arguments[:MAX_ARGUMENT_CHARS])
+        stored_arguments = clean(call.arguments)[:MAX_ARGUMENT_CHARS]
         record = journal.begin_call(
             store, turn, call.name, stored_arguments, summary, reversibility
         )
         self._emit(CallStarted(turn, record, call.name, summary, by_user=not ask))
+        output = CleanStream(self._secrecy, lambda text: self._emit(CallOutput(turn, record, text)))
         context = CallContext(
             call=record,
             interrupt=interrupt,
             permit=lambda action: self._approvals.permit(action, interrupt) if ask else None,
             observing=lambda: self._recorder.observing(record, interrupt),
-            on_output=lambda text: self._emit(CallOutput(turn, record, clean(text))),
+            on_output=output.write,
             output_limit=output_limit,
         )
         try:
             response = refusal or self._registry.run(call.name, arguments, context)
         except Interrupted:
             response = ToolResponse(ToolStatus.ERROR, "[Interrupted by the user]")
-        if reversibility is not Reversibility.READ_ONLY:
+        except KeyboardInterrupt:
+            journal.end_call(store, record, succeeded=False)
+            raise
+        output.flush()
+        changed = reversibility is not Reversibility.READ_ONLY
+        if changed:
             output_limit = min(output_limit, _COMMAND_OUTPUT_CHARS)
         whole = clean(response.text)
         text = cut_middle(whole, output_limit, record)
         ok = response.ok and not response.data.get("exit_code")
         journal.end_call(store, record, succeeded=ok, whole_output=None if text is whole else whole)
         result = Result(call.id, record, call.name, summary, ok, text)
-        changed = reversibility is not Reversibility.READ_ONLY
         self._emit(finished_event(turn, result, timeline.call(store, record) if changed else None))
         return result
 

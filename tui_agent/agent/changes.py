@@ -8,8 +8,9 @@ from tui_agent.history import timeline
 from tui_agent.history.conversation import Conversation
 from tui_agent.history.diffs import net_changes
 from tui_agent.history.recorder import Recorder
-from tui_agent.tools.registry import Sighting
+from tui_agent.tools.registry import Sighting, ToolRegistry
 from tui_agent.workspace.disk import Disk
+from tui_agent.workspace.paths import Workspace
 from tui_agent.workspace.state import Kind
 
 _MOST_PATHS = 30
@@ -36,18 +37,17 @@ def taken_back_note(conversation: Conversation) -> str | None:
 
 
 class ChangeNotes:
-    def __init__(self, conversation: Conversation, recorder: Recorder) -> None:
-        self._workspace = conversation.store.workspace
-        self._recorder = recorder
+    def __init__(self, workspace: Workspace, registry: ToolRegistry, recorder: Recorder) -> None:
+        self._workspace, self._registry, self._recorder = workspace, registry, recorder
         self._checked: dict[Sighting, tuple[int, int] | None] = {}
         self._stale: set[Sighting] = set()
 
-    def note(self, sightings: Iterable[Sighting], *, turn_start: bool) -> str | None:
+    def note(self, *, turn_start: bool) -> str | None:
         """Each change is told once."""
         outside = set(self._recorder.outside_changes(look=turn_start))
         disk = Disk(self._workspace.root)
         stale = set()
-        for seen in sightings:
+        for seen in self._registry.sightings():
             file = Path(os.fsdecode(seen.path))
             if seen not in self._stale and file.is_relative_to(self._workspace.root):
                 path = self._workspace.relative(file)

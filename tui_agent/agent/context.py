@@ -11,10 +11,12 @@ from tui_agent.tools.output import cut_middle
 
 FULL = 0.8  # of the window; the rest is left for the reply
 KEPT = 0.15  # of the window stays word for word beside a summary
+_MOST_KEPT = 0.5  # when that is what the results which the model has yet to see take
 _SUMMARY = 0.15
 _PIECE = 0.5  # of the window goes into one request for a summary
 _BYTES_PER_TOKEN = 3  # fewer than is usual, so that guesses run high
 _MESSAGE_TOKENS = 12
+_LEAST_OUTPUT_CHARS = 500
 
 _SUMMARIZE = """\
 Summarize this conversation between a user and a coding agent, so that the agent can carry on \
@@ -52,9 +54,25 @@ def tokens_in_use(branch: Branch, overhead: int) -> int:
     return guess
 
 
-def output_limit(window: int | None) -> int:
-    """In characters: about a fifth of the window for one tool's answer."""
-    return MAX_OUTPUT_CHARS if window is None else min(MAX_OUTPUT_CHARS, window * 3 // 4)
+def output_limit(window: int | None, calls: int = 1) -> int:
+    """In characters, for each of a reply's calls: about a fifth of the window for one answer,
+    and a third for all of them."""
+    if window is None:
+        return MAX_OUTPUT_CHARS
+    share = max(_LEAST_OUTPUT_CHARS, window * 5 // 4 // calls)
+    return min(MAX_OUTPUT_CHARS, window * 3 // 4, share)
+
+
+def share_to_keep(branch: Branch, window: int) -> float:
+    """Results summed up before the model has seen them would only be asked for again."""
+    tokens = 1  # against rounding
+    for entry in reversed(branch.in_context()[1]):
+        tokens += _entry_tokens(entry)
+        if isinstance(entry, Reply):
+            if entry.message.calls and KEPT < tokens / window <= _MOST_KEPT:
+                return tokens / window
+            break
+    return KEPT
 
 
 def summarize(

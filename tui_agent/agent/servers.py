@@ -66,6 +66,9 @@ class McpServers:
             except TuiAgentError as error:
                 self._fail(name, str(error))
                 continue
+            if taken := [tool.name for tool in tools if tool.name in self._registry.tools]:
+                self._fail(name, f"another tool is named {taken[0]}. Rename the server")
+                continue
             for tool in tools:
                 self._registry.register_tool(tool)
             self.states[name] = f"{len(tools)} tools"

@@ -110,16 +110,18 @@ def _text() -> str:
         data = settings_path().read_bytes()
     except FileNotFoundError:
         return ""
-    # Notepad and PowerShell save with a byte-order mark, or as UTF-16.
-    return data.decode(json.detect_encoding(data))
+    try:
+        return data.decode(json.detect_encoding(data))  # any form of Unicode, with no slow import
+    except UnicodeError:
+        from tui_agent.workspace.text import decode
+
+        return decode(data)
 
 
 def load_settings(*, model: str | None = None, approve: ApprovalMode | None = None) -> Settings:
     """The file, under the environment, under these arguments."""
     try:
         settings = msgspec.convert(tomllib.loads(_text()), Settings)
-    except UnicodeError as error:
-        raise SettingsError(f"{settings_path()} is not UTF-8. Save it as UTF-8.") from error
     except (OSError, tomllib.TOMLDecodeError, msgspec.ValidationError) as error:
         raise SettingsError(f"Cannot use {settings_path()}: {error}") from error
     model = model or os.environ.get("TUI_AGENT_MODEL", "").strip() or settings.model

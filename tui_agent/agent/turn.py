@@ -16,7 +16,6 @@ from tui_agent.agent.settings import HOW_TO_SET_A_MODEL
 from tui_agent.errors import TuiAgentError
 from tui_agent.interrupt import Interrupt, Interrupted
 from tui_agent.model.types import ToolCall
-from tui_agent.tools.registry import ToolRegistry
 
 MOST_REPEATS = 8
 _GOING_IN_CIRCLES = (
@@ -26,7 +25,7 @@ _GOING_IN_CIRCLES = (
 _CUT_OFF = "Your last reply reached the output limit, and any unfinished call was dropped."
 
 
-@dataclass
+@dataclass(kw_only=True)
 class TurnLoop:
     """One turn. `number` is set once its first message is on the record."""
 
@@ -34,7 +33,6 @@ class TurnLoop:
     queue: MessageQueue
     asker: Asker | None
     calls: CallRunner
-    registry: ToolRegistry
     changes: ChangeNotes
     secrecy: Secrecy
     emit: events.Listener
@@ -63,7 +61,8 @@ class TurnLoop:
             raise TuiAgentError(HOW_TO_SET_A_MODEL)
         rounds: deque[object] = deque(maxlen=MOST_REPEATS)
         while calls := self._ask(self.asker):
-            limit, answers = context.output_limit(self.asker.window), []
+            limit = context.output_limit(self.asker.window, len(calls))
+            answers = []
             for result in self.calls.run_all(self.number, calls, self.interrupt, limit):
                 self.branch.append(self.number, result)
                 answers.append(result.text)
@@ -74,11 +73,11 @@ class TurnLoop:
                 raise TuiAgentError(_GOING_IN_CIRCLES)
 
     def _ask(self, asker: Asker) -> Sequence[ToolCall]:
-        self._note(self.changes.note(self.registry.sightings(), turn_start=not self._has_replied))
+        self._note(self.changes.note(turn_start=not self._has_replied))
         last = next((e for e in reversed(self.branch.entries) if isinstance(e, Reply)), None)
         self._note(_CUT_OFF if last and last.cut_off else None)
         finished = asker.reply(self.branch, self.number, self.interrupt)
-        self._has_replied, self.text = True, finished.message.text
+        self._has_replied, self.text = True, self.secrecy.clean(finished.message.text)
         if finished.cut_off:
             self.emit(events.Notice("The reply reached the model's output limit.", "warning"))
         elif not (self.text or finished.message.calls):

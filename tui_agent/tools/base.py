@@ -30,6 +30,8 @@ class Tool(ABC):
     arguments_type: ClassVar[type[Any]] = Arguments
     # PARTIAL is the safe default: the call needs approval, and the workspace is watched.
     reversibility = Reversibility.PARTIAL
+    _asks_and_records_itself = False
+    _was_given_a_root = False
 
     def __init__(
         self,
@@ -39,6 +41,19 @@ class Tool(ABC):
     ) -> None:
         self.workspace = Workspace(project_root, working_dir)
         self.registry = registry or shared_registry(self.workspace.root)
+        self._was_given_a_root = project_root != "."
+
+    def join(self, workspace: Workspace) -> None:
+        """Work in an agent's workspace, since changes anywhere else could not be undone."""
+        if not self._was_given_a_root:
+            self.workspace = workspace
+        elif self.reversibility is not Reversibility.READ_ONLY and (
+            self.workspace.root != workspace.root
+        ):
+            raise TuiAgentError(
+                f"The tool {self.name} works in {self.workspace.root}, and the agent in "
+                f"{workspace.root}, so its changes could not be undone. Give it no project_root."
+            )
 
     @abstractmethod
     def execute(self, arguments: Any, context: CallContext) -> ToolResponse:
@@ -62,7 +77,7 @@ class Tool(ABC):
         context = context or CallContext()
         try:
             checked = self._check(arguments)
-            if self.reversibility is not Reversibility.PARTIAL:
+            if self.reversibility is Reversibility.READ_ONLY or self._asks_and_records_itself:
                 return self.execute(checked, context)
             context.permit(self.action(checked))
             with context.observing():

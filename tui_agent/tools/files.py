@@ -86,6 +86,7 @@ class FileTool(Tool):
 class ChangingTool(FileTool):
     reversibility = Reversibility.FILE_SNAPSHOT
     replaces_whole_file = False
+    _asks_and_records_itself = True
 
     @abstractmethod
     def new_content(self, arguments: Any, target: Target, found: Reading) -> bytes: ...

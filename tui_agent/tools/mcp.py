@@ -21,6 +21,7 @@ from tui_agent.tools.base import Tool
 from tui_agent.tools.context import CallContext
 from tui_agent.tools.response import ErrorCode, ToolError, ToolResponse
 from tui_agent.workspace.paths import Workspace
+from tui_agent.workspace.state import digest
 
 _START_SECONDS = 60
 _CALL_SECONDS = 600
@@ -138,7 +139,7 @@ class McpTool(Tool):
 
     def __init__(self, connection: McpConnection, listed: types.Tool) -> None:
         super().__init__(connection.workspace.root, connection.workspace.working_dir)
-        self.name = re.sub(r"[^A-Za-z0-9_-]", "_", f"{connection.name}__{listed.name}")[:64]
+        self.name = _as_tool_name(f"{connection.name}__{listed.name}")
         self.description = listed.description or ""
         self._connection, self._listed = connection, listed
 
@@ -153,6 +154,12 @@ class McpTool(Tool):
         if result.is_error:
             raise ToolError(ErrorCode.INTERNAL_ERROR, text)
         return ToolResponse.success(text or "(no output)")
+
+
+def _as_tool_name(name: str) -> str:
+    """One that every provider takes. Two tools never share it: a saved approval goes by name."""
+    plain = re.sub(r"[^A-Za-z0-9_-]", "_", name)[:64]
+    return name if plain == name else f"{plain[:55]}_{digest(name.encode())[:8]}"
 
 
 def _as_text(block: Any) -> str:

@@ -1,5 +1,6 @@
 """Running shell commands: their bounded output, and their end."""
 
+import atexit
 import codecs
 import os
 import re
@@ -113,6 +114,7 @@ class Jobs:
         self.by_number: dict[int, Job] = {}
 
     def add(self, job: Job) -> int:
+        atexit.register(self.close)
         number = len(self.by_number) + 1
         self.by_number[number] = job
         return number
@@ -128,5 +130,6 @@ class Jobs:
         )
 
     def close(self) -> None:
+        atexit.unregister(self.close)
         for job in list(self.by_number.values()):
             job.stop()

@@ -86,7 +86,7 @@ class ToolRegistry:
         return seen if seen and seen.hash else None
 
     def sightings(self) -> list[Sighting]:
-        return list(self._sightings.values())
+        return [seen for seen in list(self._sightings.values()) if seen.hash]
 
     def remember(self, workspace: Workspace, sighting: Sighting) -> None:
         with self._lock:

@@ -1,6 +1,5 @@
 """The `shell` tool."""
 
-import atexit
 import errno
 import os
 import time
@@ -44,7 +43,6 @@ class ShellTool(Tool):
         super().__init__(project_root, working_dir, registry)
         self.jobs = Jobs()
         self._environment = environment
-        atexit.register(self.jobs.close)
 
     def summary(self, arguments: Mapping[str, Any]) -> str:
         return str(arguments.get("command", ""))
