@@ -169,3 +169,21 @@ def test_the_library_and_the_first_paint_stay_light(statement, absent):
     loaded = subprocess.check_output([sys.executable, "-c", script], text=True).split()
 
     assert not absent & set(loaded)
+
+
+def test_piped_input_beside_a_prompt_is_sent_or_said_not_to_be(root, server):
+    server.respond = lambda _: Reply("Done.")
+    assert "--stdin" in program("run", "explain", input="a log", cwd=root, text=True).stderr
+    program("run", "explain", "--stdin", input="a log", cwd=root, text=True)
+
+    assert [prompts(each) for each in server.requests] == [["explain"], ["explain\n\na log"]]
+
+
+def test_a_reader_that_has_left_ends_the_run_quietly(root, server):
+    server.respond = lambda _: Reply("Done.")
+    command = [sys.executable, "-m", "tui_agent", "run", "hi", "--json"]
+    with subprocess.Popen(
+        command, cwd=root, stdin=subprocess.DEVNULL, stdout=subprocess.PIPE, stderr=subprocess.PIPE
+    ) as process:
+        process.stdout.close()
+        assert (process.stderr.read(), process.wait()) == (b"", 1)

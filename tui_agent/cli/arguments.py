@@ -3,6 +3,8 @@
 import argparse
 from typing import Any, NoReturn
 
+import tui_agent
+
 _EXIT_CODES = (
     "Exit codes: 0 done, 1 failed or nothing to do, 2 usage, 3 conflict with nothing changed."
 )
@@ -10,9 +12,7 @@ _EXIT_CODES = (
 
 class _Version(argparse.Action):
     def __call__(self, parser: argparse.ArgumentParser, *_: Any, **__: Any) -> NoReturn:
-        from importlib.metadata import version  # slow, so only when asked
-
-        print("tui-agent", version("tui-agent"))
+        print("tui-agent", tui_agent.__version__)
         parser.exit()
 
 
@@ -77,6 +77,7 @@ def parser() -> argparse.ArgumentParser:
     run.add_argument(
         "prompt", nargs="?", metavar="PROMPT", help="by default, or with -, standard input"
     )
+    run.add_argument("--stdin", action="store_true", help="send standard input after PROMPT")
     _add_agent_options(run, argparse.SUPPRESS)
     run.add_argument("--json", action="store_true", help="print one event a line")
 

@@ -1,8 +1,11 @@
 """`run`: one prompt without the screen."""
 
 import argparse
+import contextlib
 import json
+import os
 import signal
+import stat
 import sys
 import threading
 
@@ -24,10 +27,7 @@ _MOST_INPUT_BYTES = 4 * MAX_MESSAGE_CHARS + 8  # more than this is surely over t
 
 
 def run(arguments: argparse.Namespace) -> int:
-    prompt = arguments.prompt
-    if prompt == "-" or (prompt is None and not sys.stdin.isatty()):
-        prompt = decode(sys.stdin.buffer.read(_MOST_INPUT_BYTES)).replace("\r\n", "\n").strip()
-    if not (prompt and prompt.strip()):
+    if not (prompt := _prompt(arguments)):
         arguments.parser.error("give a prompt, as an argument or on standard input")
     settings = load_settings(model=arguments.model, approve=arguments.approve)
     if not settings.model:
@@ -43,9 +43,36 @@ def run(arguments: argparse.Namespace) -> int:
         return INTERRUPTED if agent.run(prompt, interrupt).interrupted else DONE
 
 
+def _prompt(arguments: argparse.Namespace) -> str:
+    given: str = "" if arguments.prompt in (None, "-") else arguments.prompt
+    if arguments.stdin or arguments.prompt == "-" or arguments.prompt is None:
+        if sys.stdin and (arguments.stdin or arguments.prompt or not sys.stdin.isatty()):
+            text = decode(sys.stdin.buffer.read(_MOST_INPUT_BYTES)).replace("\r\n", "\n")
+            return f"{given}\n\n{text}".strip()
+    elif _input_is_waiting():
+        # Reading it unasked would hang under any parent that leaves the pipe open.
+        complain("Standard input is not sent with a prompt, unless you add --stdin.")
+    return given if given.strip() else ""
+
+
+def _input_is_waiting() -> bool:
+    with contextlib.suppress(OSError, ValueError):
+        status = os.fstat(0)
+        return stat.S_ISFIFO(status.st_mode) or (
+            stat.S_ISREG(status.st_mode) and status.st_size > 0
+        )
+    return False
+
+
 def _print_json(event: events.Event) -> None:
     sys.stdout.write(json.dumps(msgspec.to_builtins(event)) + "\n")
     sys.stdout.flush()
+
+
+def _reason(failure: str) -> str:
+    """A command's is its last line, such as [Exit code 1]."""
+    last_line = failure.strip().rpartition("\n")[2]
+    return headline(last_line if last_line.startswith("[") else failure, 200)
 
 
 class _Printer:
@@ -64,13 +91,7 @@ class _Printer:
                 self._calls[event.call] = headline(f"{event.tool} {event.summary}")
             case events.CallFinished():
                 lines = f"  {tally(event.file_effects)}".rstrip()
-                last_line = event.text.strip().rpartition("\n")[2]
-                why = (
-                    ""
-                    if event.ok
-                    else "  "
-                    + headline(last_line if last_line.startswith("[") else event.text, 200)
-                )
+                why = "" if event.ok else f"  {_reason(event.text)}"
                 complain(f"{'✓' if event.ok else '✗'} {self._calls.pop(event.call)}{lines}{why}")
                 for gap in event.not_covered:
                     complain(f"  not covered: {headline(gap, 200)}")
