@@ -10,6 +10,7 @@ from collections.abc import Sequence
 from tui_agent.cli.arguments import parser
 from tui_agent.cli.output import FAILED, INTERRUPTED, complain
 from tui_agent.errors import TuiAgentError
+from tui_agent.model.light_import import defer_openai_types
 
 
 def main(argv: Sequence[str] | None = None) -> int:
@@ -17,6 +18,7 @@ def main(argv: Sequence[str] | None = None) -> int:
         if isinstance(stream, io.TextIOWrapper):
             stream.reconfigure(errors="replace")  # the terminal may not speak UTF-8
     arguments: argparse.Namespace = parser().parse_args(argv)
+    defer_openai_types()
     module, function = arguments.handler.split(":")
     try:
         code: int = getattr(importlib.import_module(f"tui_agent.cli.{module}"), function)(arguments)
