@@ -224,7 +224,7 @@ def test_what_was_read_and_found_gone_is_remembered_across_a_restart(tools, root
     tools.read("gone.txt")
 
     later = Tools(root)
-    later.registry.restore(Workspace(root), tools.registry.take_unsaved())
+    later.registry.restore(Workspace(root), tools.registry.take_unsaved(Workspace(root)))
     assert later.write("a.txt").ok and later.write("gone.txt").ok
 
 

@@ -92,7 +92,7 @@ class CallRunner:
         return replace(self._run(turn, call, interrupt, output_limit, ask=False), call_id=None)
 
     def _with_sightings(self, result: Result) -> Result:
-        return replace(result, sightings=self._registry.take_unsaved())
+        return replace(result, sightings=self._registry.take_unsaved(self._store.workspace))
 
     def _is_read_only(self, call: ToolCall) -> bool:
         return self._reversibility(call) is Reversibility.READ_ONLY

@@ -2,7 +2,6 @@
 
 import os
 from collections.abc import Iterable
-from pathlib import Path
 
 from tui_agent.history import timeline
 from tui_agent.history.conversation import Conversation
@@ -47,13 +46,11 @@ class ChangeNotes:
         outside = set(self._recorder.outside_changes(look=turn_start))
         disk = Disk(self._workspace.root)
         stale = set()
-        for seen in self._registry.sightings():
-            file = Path(os.fsdecode(seen.path))
-            if seen not in self._stale and file.is_relative_to(self._workspace.root):
-                path = self._workspace.relative(file)
-                if self._differs(disk, path, seen):
-                    self._stale.add(seen)
-                    stale.add(path)
+        for seen in self._registry.sightings(self._workspace):
+            path = os.fsdecode(seen.path)
+            if seen not in self._stale and self._differs(disk, path, seen):
+                self._stale.add(seen)
+                stale.add(path)
         shown = self._workspace.shown
         others = {path for path in outside - stale if not disk.is_folder(path)}
         notes = []

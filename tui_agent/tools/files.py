@@ -78,9 +78,9 @@ class FileTool(Tool):
 
     def remember(self, target: Target, found: Reading, *, whole: bool, lines_seen: int = 0) -> None:
         assert found.state.hash is not None
-        absolute = os.fsencode(self.workspace.root / target.path)
+        path = os.fsencode(target.path)
         facts = (found.state.hash, mtime_ms(found.status), len(found.data))
-        self.registry.remember(self.workspace, Sighting(absolute, *facts, whole, lines_seen))
+        self.registry.remember(self.workspace, Sighting(path, *facts, whole, lines_seen))
 
 
 class ChangingTool(FileTool):

@@ -4,6 +4,7 @@ import contextlib
 import functools
 import os
 import threading
+from collections import defaultdict
 from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypedDict
@@ -24,7 +25,7 @@ if TYPE_CHECKING:
 class Sighting(Struct, frozen=True):
     """A file as last read or written. Stored in history: add fields only with defaults."""
 
-    path: bytes  # absolute, with links resolved
+    path: bytes  # as recorded
     hash: str  # empty once the file was found to be gone
     mtime_ms: int
     size: int
@@ -44,8 +45,8 @@ class ToolRegistry:
         self.tools: dict[str, Tool] = {}
         self._stores = {store.workspace.root: store} if store else {}
         self._workspaces: dict[tuple[Path, Path], Workspace] = {}
-        self._sightings: dict[bytes, Sighting] = {}
-        self._unsaved: list[Sighting] | None = None
+        self._sightings: defaultdict[Path, dict[bytes, Sighting]] = defaultdict(dict)  # by root
+        self._unsaved: dict[Path, list[Sighting]] = {}
         self._lock = threading.Lock()
 
     def register_tool(self, tool: "Tool") -> None:
@@ -82,18 +83,18 @@ class ToolRegistry:
             return self._stores[workspace.root]
 
     def sighting(self, workspace: Workspace, path: str) -> Sighting | None:
-        seen = self._sightings.get(os.fsencode(workspace.root / path))
+        seen = self._sightings[workspace.root].get(os.fsencode(path))
         return seen if seen and seen.hash else None
 
-    def sightings(self) -> list[Sighting]:
-        return [seen for seen in list(self._sightings.values()) if seen.hash]
+    def sightings(self, workspace: Workspace) -> list[Sighting]:
+        return [seen for seen in list(self._sightings[workspace.root].values()) if seen.hash]
 
     def remember(self, workspace: Workspace, sighting: Sighting) -> None:
         with self._lock:
             self._workspaces[workspace.root, workspace.working_dir] = workspace
-            self._sightings[sighting.path] = sighting
-            if self._unsaved is not None:
-                self._unsaved.append(sighting)
+            self._sightings[workspace.root][sighting.path] = sighting
+            if workspace.root in self._unsaved:
+                self._unsaved[workspace.root].append(sighting)
 
     def forget(self, workspace: Workspace, path: str) -> None:
         if seen := self.sighting(workspace, path):
@@ -103,12 +104,12 @@ class ToolRegistry:
         """Know only these, and from now on keep new ones for `take_unsaved`."""
         with self._lock:
             self._workspaces[workspace.root, workspace.working_dir] = workspace
-            self._sightings = {each.path: each for each in sightings}
-            self._unsaved = []
+            self._sightings[workspace.root] = {each.path: each for each in sightings}
+            self._unsaved[workspace.root] = []
 
-    def take_unsaved(self) -> tuple[Sighting, ...]:
+    def take_unsaved(self, workspace: Workspace) -> tuple[Sighting, ...]:
         with self._lock:
-            unsaved, self._unsaved = self._unsaved or (), []
+            unsaved, self._unsaved[workspace.root] = self._unsaved.get(workspace.root, ()), []
         return tuple(unsaved)
 
 
