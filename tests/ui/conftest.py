@@ -61,7 +61,7 @@ def open_app(root):
         settings = replace(load_settings(), **{"retry_seconds": (), **settings})
         app = AgentApp(Launch(Workspace(root), settings, latest, demo=demo))
         try:
-            async with app.run_test(size=size) as pilot:
+            async with app.run_test(size=size, notifications=True) as pilot:
                 await until(pilot, lambda: app.main.session)
                 yield User(pilot)
         finally:

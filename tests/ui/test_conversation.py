@@ -1,5 +1,9 @@
+import asyncio
+import subprocess
+import sys
 import threading
 
+import pytest
 from textual import events
 
 from tests.support.model_server import Reply, call, refusal
@@ -52,12 +56,14 @@ async def test_the_queue_shows_each_fate_and_can_be_edited_held_and_dropped(open
         for text in ("unwanted", "typo"):
             await user.sends(text)
         await user.sees("3 messages queued")
-        assert "held until the turn ends" in user.screen and "goes at the next gap" in user.screen
+        # The title changes at once, and the strip grows with the next layout.
+        await user.sees("held until the turn ends")
+        await user.sees("goes at the next gap")
         await user.presses("up")
         await user.sees(lambda: user.draft == "typo")
         await user.presses("backspace", "e", "d", "enter")
         await user.sees("queued: typed")
-        await user.presses("tab", "tab", "up", "d")
+        await user.presses("tab", "up", "d")
         await user.sees("Dropped from the queue: unwanted")
         release.set()
         await user.sees("Second.")
@@ -215,3 +221,27 @@ async def test_the_status_line_says_when_commands_are_not_covered(
     async with open_app() as user:
         await user.sees("commands not covered")
         await user.sees("the home folder")
+
+
+@pytest.mark.parametrize("noticed_by", ["files", "focus", "next prompt"])
+async def test_the_transcript_follows_an_undo_from_another_terminal(
+    open_app, server, root, noticed_by
+):
+    save(root, "a.txt", LINES)
+    server.script(Reply("Kept."), Reply(calls=[EDIT]), Reply("Taken back."), Reply("Next."))
+    async with open_app() as user:
+        for prompt, reply in (("first", "Kept."), ("second", "Taken back.")):
+            await user.sends(prompt)
+            await user.sees(reply)
+            await user.waits_for_the_agent()
+        only = [] if noticed_by == "files" else ["--conversation-only"]
+        command = [sys.executable, "-m", "tui_agent", "undo", *only]
+        await asyncio.to_thread(subprocess.run, command, cwd=root, check=True)
+        if noticed_by == "focus":
+            user.app.post_message(events.AppFocus())
+        elif noticed_by == "next prompt":
+            await user.sends("third")
+            await user.sees("Next.")
+        await user.sees("from outside this screen")
+
+        assert "Kept." in user.screen and "Taken back." not in user.screen

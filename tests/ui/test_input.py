@@ -120,3 +120,42 @@ async def test_escape_twice_opens_rewind_and_can_bring_the_prompt_back(open_app)
         if not user.draft:
             await user.presses("enter")
         await user.sees(lambda: user.draft == "first try")
+
+
+@pytest.mark.parametrize(
+    ("name", "keys", "told"),
+    [
+        ("main.timline", "f2", 'Did you mean "main.timeline"?'),
+        ("main.help", "ctrl+", "is not a key"),
+        ("main.help", "f2,", "is not a key"),
+        ("main.help", "Ctrl-K", "is not a key"),
+        ("question.once", "y", "typing could press"),
+        ("question.once", "ctrl+b, enter", "typing could press"),
+        ("input.send", "s", "types a character"),
+    ],
+)
+async def test_a_bad_key_setting_is_named_and_ignored(open_app, name, keys, told):
+    async with open_app(size=(140, 24), keys={name: keys, "main.palette": "f3"}) as user:
+        await user.sees(told)
+        await user.sees("F3 commands  F1 help")
+
+
+async def test_enter_takes_the_marked_suggestion_and_arrows_reach_them_all(open_app):
+    async with open_app() as user:
+        await user.types("/")
+        await user.sees("Take back the latest turn")
+        await user.presses("up")
+        await user.sees("▌  /quit")
+        await user.presses("enter")
+
+        assert user.draft == "/quit "
+
+
+async def test_typing_goes_on_after_a_click_in_the_transcript(open_app):
+    async with open_app() as user:
+        await user.sends("hello")
+        await user.sees("Got it.")
+        await user.pilot.click(offset=(4, 0))
+        await user.types("yes")
+
+        assert user.draft == "yes"

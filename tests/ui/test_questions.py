@@ -79,3 +79,42 @@ async def test_an_edit_is_asked_about_with_its_diff(open_app, server, root):
         await user.presses("ctrl+y")
         await user.sees("Swapped.")
     assert (root / "a.txt").read_text() == "coffee\n"
+
+
+async def test_a_question_behind_a_dialog_is_announced_until_it_can_be_seen(open_app, server):
+    async with open_app() as user:
+        await user.sends("go")
+        await user.sees("Run this command?")
+        await user.presses("f1")
+        await user.sees("The agent is waiting")
+        await user.presses("ctrl+y", "enter", "ctrl+c")
+        await user.sees(lambda: "^Y allow" in user.screen and "The agent is" not in user.screen)
+
+        assert user.main.session.busy and len(server.requests) == 1
+
+
+async def test_nothing_allows_while_a_refusal_is_being_written(open_app, server):
+    async with open_app() as user:
+        await user.sends("go")
+        await user.sees("^N deny")
+        await user.presses("ctrl+n", "ctrl+y", "ctrl+r")
+        await user.sends("no")
+        await user.sees("Done.")
+    assert "They said: no" in results(server.requests[1])[0]
+
+
+async def test_a_resize_hides_neither_the_input_nor_part_of_a_command_unsaid(open_app, server):
+    server.script(Reply(calls=[call("shell", command=f"echo{' ' * 300}; touch hidden")]))
+    async with open_app() as user:
+        await user.sends("go")
+        await user.sees("^Y allow")
+        await user.presses("ctrl+y")
+        await user.sees("Done.")
+        await user.sends("more")
+        await user.sees("; touch hidden")
+        assert "more row" not in user.screen
+        await user.pilot.resize_terminal(40, 10)
+        await user.sees("then scroll)")
+        await user.sees("Ask for a change")
+        await user.presses("tab", "end")
+        await user.sees("hidden")

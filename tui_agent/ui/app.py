@@ -50,8 +50,6 @@ class AgentApp(App[Literal["demo"]], inherit_bindings=False):
         return self.main
 
     def on_mount(self) -> None:
-        if self.launch.settings.keys:
-            self.set_keymap(self.launch.settings.keys)
         if not self.is_headless:
             loop = asyncio.get_running_loop()
             for number in ENDING_SIGNALS:
@@ -63,14 +61,17 @@ class AgentApp(App[Literal["demo"]], inherit_bindings=False):
     async def _start(self) -> None:
         """All that is slow to import loads here, on another thread, behind the first paint."""
         try:
+            problems = await self._remap_keys() if self.launch.settings.keys else []
             session = await asyncio.to_thread(self._open_session)
             await session.attach()
+            if problems:
+                self.main.say("\n".join(problems), "warning")
             self.main.join(session)
             if self.launch.demo:
                 from tui_agent.ui.demo_guide import DemoGuide
 
                 DemoGuide(session).begin()
-            await asyncio.to_thread(session.warm_up)
+            await asyncio.to_thread(self._warm_up)
         except (TuiAgentError, OSError) as error:
             self.failure = str(error)
             self.exit(return_code=1)
@@ -78,6 +79,20 @@ class AgentApp(App[Literal["demo"]], inherit_bindings=False):
             # Modules and widgets live to the end, so the collector need never walk them.
             gc.freeze()
             gc.enable()
+
+    async def _remap_keys(self) -> list[str]:
+        def check() -> tuple[dict[str, str], list[str]]:
+            from tui_agent.ui.keymap import checked_keys
+
+            return checked_keys(self.launch.settings.keys)
+
+        self.main.remapped, problems = await asyncio.to_thread(check)
+        self.set_keymap(self.main.remapped)
+        return problems
+
+    def on_app_focus(self) -> None:
+        if self.main.session:
+            self.main.session.look_for_outside_undo()
 
     def _open_session(self) -> "Session":
         with self._opening:
@@ -88,6 +103,11 @@ class AgentApp(App[Literal["demo"]], inherit_bindings=False):
             self._session = Session(self.main, self.launch, model)
             return self._session
 
+    def _warm_up(self) -> None:
+        with self._opening:  # an early quit must not close what is half started
+            if self._session:
+                self._session.warm_up()
+
     def end_session(self) -> None:
         with self._opening:
             if self._session:
@@ -96,9 +116,11 @@ class AgentApp(App[Literal["demo"]], inherit_bindings=False):
 
     def action_cancel(self) -> None:
         main, now = self.main, time.monotonic()
-        if now - self._last_cancel < _QUIT_SECONDS:
+        if self.screen is not main:
+            self.screen.dismiss(None)
+        elif now - self._last_cancel < _QUIT_SECONDS:
             self.exit()
-        elif self.screen is main and main.composer.text:
+        elif main.composer.text:
             main.composer.discard()
         elif not main.interrupt():
             self._last_cancel = now

@@ -16,7 +16,7 @@ _STEPS = (
         "Raise the timeout and add a test",
     ),
     (
-        "The agent is working, and you can type. Press Enter to queue this.",
+        "You can type while the agent works: Enter queues a message for its next gap.",
         "Also note it in the changelog",
     ),
     (

@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING
 from tui_agent.agent import events
 from tui_agent.agent.agent import Agent
 from tui_agent.ui.blocks import BlockBuilder
+from tui_agent.ui.outside import Moved
 from tui_agent.ui.review.review import Review
 from tui_agent.ui.views.blocks import Block, NoticeBlock
 
@@ -13,6 +14,7 @@ if TYPE_CHECKING:
     from tui_agent.ui.main_screen import MainScreen
 
 _TICK_SECONDS = 0.2
+_MOVED = "An undo or redo from outside this screen has moved the conversation."
 _ACTIVITIES: dict[type[events.Event], str] = {
     events.RequestSent: "thinking",
     events.ReasoningStreamed: "thinking",
@@ -63,6 +65,11 @@ class Feed:
         match event:
             case Busy(busy):
                 self._set_busy(busy)
+            case Moved(blocks):
+                self._changed.clear()
+                self._screen.transcript.replace_all(blocks)
+                self._screen.say(_MOVED, "warning")
+                self._review.reload()
             case events.CallStarted():
                 status.set(activity=f"running {event.tool}")
             case events.CallFinished() | events.TurnStarted() | events.TurnEnded():

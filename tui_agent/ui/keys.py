@@ -43,7 +43,12 @@ MAIN_KEYS = (
 
 APP_KEYS = (
     replace(
-        key("ctrl+c", "app.cancel", "Cancel", "Clear the input, then interrupt. Twice: quit."),
+        key(
+            "ctrl+c",
+            "app.cancel",
+            "Cancel",
+            "Close a dialog, clear the input or interrupt. Twice: quit.",
+        ),
         priority=True,
     ),
 )

@@ -8,6 +8,7 @@ from textual.app import ComposeResult
 from textual.binding import BindingType
 from textual.containers import Horizontal
 from textual.screen import Screen
+from textual.widget import Widget
 from textual.widgets import Static
 
 from tui_agent.agent.queue import MessageQueue, QueuedMessage
@@ -23,7 +24,7 @@ from tui_agent.ui.launch import Launch
 from tui_agent.ui.review.panes import Panes
 from tui_agent.ui.status import StatusLine
 from tui_agent.ui.views.blocks import NoticeBlock
-from tui_agent.ui.views.key_hints import KeyHints, key_label
+from tui_agent.ui.views.key_hints import KeyHints
 from tui_agent.ui.views.transcript import Transcript
 
 if TYPE_CHECKING:
@@ -55,6 +56,7 @@ class MainScreen(Screen[None]):
         self.composer = Composer(self.completions)
         self.status = StatusLine()
         self.session: Session | None = None
+        self.remapped: dict[str, str] = {}  # keys by binding id
         self._launch = launch
         self._queue_view = QueueView()
         self._submissions = Submissions(self._send, self._run_command, self.run_worker)
@@ -77,6 +79,14 @@ class MainScreen(Screen[None]):
         self.queue.subscribe(lambda: queue_changes.put(None))
         if not settings.model:
             self.say(NO_MODEL)
+
+    @property
+    def focus_chain(self) -> list[Widget]:
+        """From the input, Tab reaches a question and the queue before the panes."""
+        return sorted(
+            super().focus_chain,
+            key=lambda each: (self.panes not in each.ancestors, each is not self.composer),
+        )
 
     def join(self, session: "Session") -> None:
         self.session = session
@@ -113,6 +123,9 @@ class MainScreen(Screen[None]):
 
     def _send(self, text: str, held: bool) -> None:
         is_command = text.lstrip().startswith("!")
+        if text.strip() == "!":
+            self.say("Put a shell command after the !, as in: !git status", "warning")
+            return
         if not (is_command or self.status.status.model):
             self.composer.fill(text)
             self.say(NO_MODEL, "warning")
@@ -184,12 +197,7 @@ class MainScreen(Screen[None]):
     async def ask(self, question: "Question", *, ring: bool) -> "Answer":
         from tui_agent.ui.input.question import QuestionPanel
 
-        remapped = self._launch.settings.keys
-        names = {
-            str(each.id).rpartition(".")[2]: key_label(remapped.get(str(each.id), each.key))
-            for each in QUESTION_KEYS
-        }
-        panel = QuestionPanel(question, names)
+        panel = QuestionPanel(question, self.remapped)
         try:
             await self.mount(panel, after=self.panes)
             self._question = panel
@@ -209,9 +217,7 @@ class MainScreen(Screen[None]):
 
     def check_action(self, action: str, parameters: tuple[object, ...]) -> bool | None:
         if action == "answer":
-            return bool(
-                self._question and (parameters != ("always",) or self._question.question.rule)
-            )
+            return bool(self._question and parameters[0] in self._question.offered)
         return not self.composer.has_focus if action == "leave_pane" else True
 
     def action_answer(self, choice: "Choice") -> None:

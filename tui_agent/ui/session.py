@@ -19,6 +19,7 @@ from tui_agent.history.unsent import adopt_unsent, save_unsent
 from tui_agent.interrupt import Interrupt, Interrupted
 from tui_agent.model.remote import RemoteModel
 from tui_agent.model.types import Model, ModelError
+from tui_agent.ui import outside
 from tui_agent.ui.blocks import blocks_of
 from tui_agent.ui.commands.registry import suggest_commands
 from tui_agent.ui.feed import Busy, Feed
@@ -54,6 +55,8 @@ class Session:
         self._finder = FileFinder(launch.workspace)
         self._saver = concurrent.futures.ThreadPoolExecutor(1)  # one thread keeps saves in order
         self._runner: Runner | None = None
+        self._pauses = 0
+        self._is_looking_outside = False
         try:
             if launch.latest or launch.resume:
                 self.agent.resume(launch.resume)
@@ -70,7 +73,7 @@ class Session:
         self._feed = Feed(screen, agent, self.review)
         self._frames = Frames(self._draw)
         agent.subscribe(self._report)
-        agent.on_touch = Frames(self.review.files_touched, _TOUCH_SECONDS).put
+        agent.on_touch = Frames(self._files_touched, _TOUCH_SECONDS).put
         screen.completions.source = self._suggest
         screen.composer.earlier_prompts[:0] = self._earlier_prompts
         if self._saved:
@@ -111,6 +114,8 @@ class Session:
         return self.runner.busy
 
     def _report(self, event: events.Event) -> None:
+        if isinstance(event, events.ConversationMoved):
+            event = outside.moved(self.agent)
         self._frames.put(event, urgent=isinstance(event, Busy) and not event.busy)
 
     def _report_failure(self, error: Exception) -> None:
@@ -121,12 +126,33 @@ class Session:
         self._report(events.Notice(self.agent.secrecy.clean(text) + kept, "error"))
 
     def _draw(self, batch: list[events.Event]) -> None:
-        if not self.screen.is_running:
-            return
-        self._feed.draw(batch)
-        if any(isinstance(event, events.ConversationMoved) for event in batch):
-            self.say("An undo from outside this screen has moved the conversation.", "warning")
-            self.review.reload()
+        if self.screen.is_running:
+            self._feed.draw(batch)
+
+    def _files_touched(self, paths: list[str]) -> None:
+        self.review.files_touched(paths)
+        self.look_for_outside_undo()
+
+    def look_for_outside_undo(self) -> None:
+        """Nothing polls: changed files or a return to the terminal prompt this look."""
+        if self._is_at_rest and not self._is_looking_outside:
+            self._is_looking_outside = True
+            self.screen.run_worker(self._look_outside())
+
+    @property
+    def _is_at_rest(self) -> bool:
+        return bool(self._runner and self.screen.is_running and not (self.busy or self._pauses))
+
+    async def _look_outside(self) -> None:
+        has_moved = await asyncio.to_thread(outside.has_moved, self.agent)
+        self._is_looking_outside = False
+        if has_moved and self._is_at_rest:
+            self.runner.do(self._follow_head)
+
+    def _follow_head(self, _: Interrupt) -> None:
+        if self.agent.follow_head():
+            self._report(events.ConversationMoved())
+            self.agent.measure_context()
 
     def _suggest(self, word: str) -> list[Suggestion]:
         if word.startswith("/"):
@@ -175,6 +201,7 @@ class Session:
     @contextlib.asynccontextmanager
     async def paused(self) -> AsyncIterator[None]:
         was_idle = self.runner.pause()
+        self._pauses += 1
         try:
             if not was_idle:
                 self.screen.return_queue_to_input()
@@ -182,6 +209,7 @@ class Session:
             self._frames.flush()
             yield
         finally:
+            self._pauses -= 1
             self.runner.resume()
 
     async def taken_back(self, outcome: Outcome, *, restore_prompt: bool) -> None:

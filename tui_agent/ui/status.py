@@ -42,10 +42,10 @@ class StatusLine(RowCanvas):
         facts = self._facts()
         room = width - EDGES - width_of(left)
         # The least pressing facts come first, and go first.
-        while len(facts) > 1 and sum(cells(text) + 3 for text, _ in facts) > room:
+        while facts and sum(cells(text) + 3 for text, _ in facts) > room:
             facts.pop(0)
         right = [span for fact in facts for span in ((" · ", rule), fact)][1:]
-        right = [(" ", rule), *right, (" ", rule)]
+        right = [(" ", rule), *right, (" ", rule)] if right else []
         row = Row([*left, ("─" * (room - width_of(right)), rule), *right])
         return [(row, Look(left=("─", rule), right=("─", rule)))] * height
 

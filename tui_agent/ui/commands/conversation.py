@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING
 
 from tui_agent.agent.branch import Branch
 from tui_agent.agent.replay import as_markdown
+from tui_agent.errors import TuiAgentError
 from tui_agent.history.conversation import ConversationSummary, list_conversations
 from tui_agent.history.words import headline
 from tui_agent.printable import counted, printable
@@ -74,7 +75,10 @@ async def export(session: "Session", text: str) -> None:
         with file.open("x", encoding="utf-8") as stream:  # never over an existing file
             stream.write(markdown)
 
-    await asyncio.to_thread(write)
+    try:
+        await asyncio.to_thread(write)
+    except OSError as error:
+        raise TuiAgentError(f"Cannot save {file}: {error.strerror}.") from error
     session.say(f"Saved as {file}")
 
 

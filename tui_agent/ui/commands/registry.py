@@ -20,7 +20,7 @@ async def _help(session: "Session", text: str) -> None:
         (f"/{each.name}", f"{each.description} {each.arguments}".strip())
         for each in COMMANDS.values()
     ]
-    sections = key_sections(session.agent.settings.keys)
+    sections = key_sections(session.screen.remapped)
     sections.insert(2, ("Commands", entries))
     await session.screen.app.push_screen(Help(sections))
 
@@ -66,7 +66,7 @@ COMMANDS = {
         Command("model", settings.model, "Switch to another of the server's models.", "[NAME]"),
         Command("approve", settings.approve, "Set what runs unasked.", "[ask | edits | all]"),
         Command("allowed", settings.allowed, "List what is always allowed here.", "[clear]"),
-        Command("theme", settings.theme, "Switch between light and dark."),
+        Command("theme", settings.theme, "Switch between light and dark.", "[light | dark]"),
         Command("demo", settings.demo, "Take a tour with a scripted model."),
         Command("commands", _palette, "Pick from every command."),
         Command("help", _help, "List every key and command."),
@@ -87,8 +87,9 @@ async def run_command(session: "Session", line: str) -> None:
     text = rest[0].strip() if rest else ""
     if (command := COMMANDS.get(name.lower())) is None:
         begun = [each for each in COMMANDS if each.startswith(name.lower())]
-        nearest = (begun or difflib.get_close_matches(name.lower(), COMMANDS, 1, 0))[0]
-        session.say(f"There is no /{name}. Did you mean /{nearest}?", "warning")
+        near = begun or difflib.get_close_matches(name.lower(), COMMANDS, 1, 0.5)
+        hint = f"Did you mean /{near[0]}?" if near else "/help lists the commands."
+        session.say(f"There is no /{name}. {hint}", "warning")
         session.screen.composer.fill(line if text else "")  # it may have been a message
         return
     try:

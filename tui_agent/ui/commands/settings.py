@@ -78,7 +78,9 @@ async def allowed(session: "Session", text: str) -> None:
 
 async def theme(session: "Session", text: str) -> None:
     app = session.screen.app
-    app.theme = "light" if app.current_theme.dark else "dark"
+    if text not in ("", "light", "dark"):
+        raise BadUsage
+    app.theme = text or ("light" if app.current_theme.dark else "dark")
     await asyncio.to_thread(save_settings, theme=app.theme)
 
 

@@ -37,8 +37,6 @@ def key_sections(remapped: Mapping[str, str]) -> list[Section]:
 
 
 class _Sections(LineView):
-    DEFAULT_CSS = "_Sections { height: 75vh; }"
-
     def __init__(self, sections: Sequence[Section]) -> None:
         super().__init__()
         self._lines: list[str | tuple[str, str]] = []
@@ -57,6 +55,8 @@ class _Sections(LineView):
 
 
 class Help(Popup[None]):
+    DEFAULT_CSS = "Help > Vertical { height: 92%; }"
+
     def __init__(self, sections: Sequence[Section]) -> None:
         super().__init__("Keys and commands")
         self._sections = sections

@@ -50,7 +50,7 @@ class _Choices(LineView, can_focus=False):
 
     def action_activate(self) -> None:
         if self.cursor is not None:
-            self.screen.dismiss(self.shown[self.cursor].value)
+            self.query_ancestor(Picker).answer(self.shown[self.cursor].value)
 
 
 class Picker(Popup[str]):
@@ -131,4 +131,4 @@ class Entry(Popup[str]):
         event.input.password = self._hides(event.value)
 
     def action_accept(self) -> None:
-        self.dismiss(self.query_one(Input).value.strip())
+        self.answer(self.query_one(Input).value.strip())

@@ -53,5 +53,9 @@ class Popup(ModalScreen[Result | None]):
             yield from self.body()
             yield KeyHints()
 
+    def answer(self, result: Result | None) -> None:
+        if self.is_active:  # a second quick key must not close the screen below
+            self.dismiss(result)
+
     def action_close(self) -> None:
-        self.dismiss(None)
+        self.answer(None)

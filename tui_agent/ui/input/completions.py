@@ -27,11 +27,21 @@ class Completions(RowCanvas):
         self._word = ""
         self._found: Sequence[Suggestion] = ()
         self._chosen = 0
+        self._stepped = False
         self._is_looking = False
 
     @property
     def is_open(self) -> bool:
         return bool(self._word and self._found)
+
+    @property
+    def takes_enter(self) -> bool:
+        """After an arrow key, or for half a command. Never for a list that is out of date."""
+        if self._is_looking or not self.is_open:
+            return False
+        if self._stepped:
+            return self._found[self._chosen].text != self._word
+        return self._word[0] == "/" and all(e.text != self._word.lower() for e in self._found)
 
     def suggest(self, before_cursor: str) -> None:
         word = match[0] if (match := _WORD.search(before_cursor[-300:])) else ""
@@ -54,14 +64,15 @@ class Completions(RowCanvas):
             if word == self._word:
                 break
         self._is_looking = False
-        self._found, self._chosen = found[:MOST_SHOWN], 0
+        self._found, self._chosen, self._stepped = found, 0, False
         self.display = bool(self._found)
-        self.styles.height = len(self._found)
+        self.styles.height = min(len(self._found), MOST_SHOWN)
         self.redraw()
         self.refresh_bindings()
 
     def step(self, direction: int) -> None:
         self._chosen = (self._chosen + direction) % len(self._found)
+        self._stepped = True
         self.redraw()
 
     def accept(self, before_cursor: str) -> tuple[int, str] | None:
@@ -83,4 +94,5 @@ class Completions(RowCanvas):
             )
             for index, each in enumerate(self._found)
         ]
-        return (lines + [(GAP, None)] * height)[:height]
+        top = max(0, self._chosen + 1 - height)
+        return (lines[top:] + [(GAP, None)] * height)[:height]

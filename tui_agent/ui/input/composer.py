@@ -133,7 +133,10 @@ class Composer(TextArea):
         return self._agent_is_busy or action not in ("interrupt", "send_later")
 
     def action_send(self, held: bool = False) -> None:
-        if (message := self.message).strip():
+        self._suggest()  # the last letters may not have been announced yet
+        if self._completions.takes_enter:
+            self.action_complete()
+        elif (message := self.message).strip():
             self.offer_on_up(message)
             self.post_message(self.Submitted(message, held))
             self._show("")
@@ -157,7 +160,8 @@ class Composer(TextArea):
 
     def action_escape(self) -> None:
         if self._completions.is_open:
-            self._completions.suggest("")
+            self._put_there = self.text  # so they stay closed until it changes
+            self._suggest()
         else:
             self.post_message(self.Escaped())
 

@@ -1,21 +1,29 @@
 """An approval question. It appears above the input and leaves the focus where it is."""
 
 import asyncio
+from collections.abc import Mapping
 from typing import ClassVar, Literal
 
 from textual.app import ComposeResult
 from textual.binding import BindingType
 from textual.containers import Vertical
+from textual.widget import Widget
 from textual.widgets import Input, Static
 
 from tui_agent.agent.approvals import Answer, Question, rule_covers
 from tui_agent.printable import counted, printable_line
+from tui_agent.ui.input.keys import QUESTION_KEYS
+from tui_agent.ui.review.panes import Panes
 from tui_agent.ui.views.diff_view import DiffView
+from tui_agent.ui.views.key_hints import key_label
 from tui_agent.ui.views.keys import key
 from tui_agent.ui.views.plain_view import PlainView
 
 Choice = Literal["once", "always", "deny"]
 _ASKING = {"read": "Read", "write": "Change", "command": "Run", "tool": "Call"}
+_LABELS = {"once": "allow once", "always": "always", "deny": "deny"}
+_COVERED = "The agent is waiting on a question behind this dialog."
+_UNTIL_CLEARED = 10**6  # seconds
 
 
 class QuestionPanel(Vertical):
@@ -23,18 +31,27 @@ class QuestionPanel(Vertical):
         key("escape", "question.back", "Back", "Return to the question.", show=True)
     ]
 
-    def __init__(self, question: Question, key_names: dict[str, str]) -> None:
+    def __init__(self, question: Question, remapped: Mapping[str, str]) -> None:
         super().__init__()
         self.question = question
         self.answered: asyncio.Future[Answer] = asyncio.get_running_loop().create_future()
+        self._typing: Choice | None = None
         self._choices = "   ".join(
-            f"{key_names[choice]} {label}"
-            for choice, label in (("once", "allow once"), ("always", "always"), ("deny", "deny"))
-            if choice != "always" or question.rule
+            f"{key_label(remapped.get(str(each.id), each.key).split(',')[0])} {label}"
+            for each, (choice, label) in zip(QUESTION_KEYS, _LABELS.items(), strict=True)
+            if choice in self.offered
         )
+        self._more = ""
         self._caption = Static(self._choices, markup=False, classes="choices")
         self._field = Input(compact=True, select_on_focus=False)
-        self._typing: Choice | None = None
+        self._view: DiffView | PlainView | None = None
+
+    @property
+    def offered(self) -> list[str]:
+        """While a field is open, the other keys are off screen and so must not act."""
+        if self._typing:
+            return [self._typing]
+        return [choice for choice in _LABELS if choice != "always" or self.question.rule]
 
     def compose(self) -> ComposeResult:
         action = self.question.action
@@ -42,21 +59,48 @@ class QuestionPanel(Vertical):
         risk = f" Careful: {action.risk}." if action.risk else ""
         yield Static(f"? {_ASKING[action.kind]} {subject}?{risk}", markup=False, classes="asking")
         if action.diff:
-            yield (view := DiffView(read_only=True))
-            view.show("diff", [action.diff])
+            self._view = DiffView(read_only=True)
+            yield self._view
+            self._view.show("diff", [action.diff])
         elif text := action.subject if action.kind == "command" else action.details:
-            yield (plain := PlainView(text))
-            self._fit(plain)
+            self._view = PlainView(text)
+            yield self._view
         yield self._caption
         yield self._field
 
-    def _fit(self, view: PlainView) -> None:
-        """What does not fit is never hidden without saying so."""
-        rows, most = view.rows_needed(self.app.size.width), max(3, self.app.size.height // 3)
-        view.styles.height = min(rows, most)
-        if rows > most:
-            self._choices += f"   ({counted(rows - most, 'more row')}: Tab, then scroll)"
-            self._caption.update(self._choices)
+    def on_mount(self) -> None:
+        self._fit()
+        self.screen.screen_layout_refresh_signal.subscribe(self, lambda _: self._fit())
+        self.app.screen_change_signal.subscribe(self, lambda _: self._call_from_behind())
+        self._call_from_behind()
+
+    def on_unmount(self) -> None:
+        self.app.clear_notifications()
+
+    def _call_from_behind(self) -> None:
+        self.app.clear_notifications()
+        if self.app.screen is not self.screen:
+            self.notify(_COVERED, severity="warning", timeout=_UNTIL_CLEARED)
+
+    def _fit(self) -> None:
+        """The input stays on screen, and what does not fit is never hidden without saying so."""
+        if (view := self._view) is None:
+            return
+        width, height = self.app.size
+        others: list[Widget] = [*self.siblings, *view.siblings]
+        taken = sum(w.outer_size.height for w in others if w.display and not isinstance(w, Panes))
+        rows = max(1, min(height // 3, height - taken - 1))
+        if isinstance(view, DiffView):
+            rows, more = max(2, rows), "   (Tab, then scroll)"  # the first row is its title
+        else:
+            hidden = view.rows_needed(width) - rows
+            rows += min(0, hidden)
+            more = f"   ({counted(hidden, 'more row')}: Tab, then scroll)" if hidden > 0 else ""
+        view.styles.height = rows
+        if more != self._more:
+            self._more = more
+            if not self._typing:
+                self._caption.update(self._choices + more)
 
     def choose(self, choice: Choice) -> None:
         action, rule = self.question.action, self.question.rule
@@ -67,7 +111,7 @@ class QuestionPanel(Vertical):
         elif choice == "deny":
             self._type(choice, "Tell the model why, if you like. Enter denies.", "")
         elif rule and action.kind == "command":
-            self._type(choice, "Always allow, here, simple commands that start with:", rule)
+            self._type(choice, "Enter always allows, here, simple commands that start with:", rule)
         elif rule:
             self._settle(Answer(allow=True, always=rule))
 
@@ -91,7 +135,7 @@ class QuestionPanel(Vertical):
     def action_back(self) -> None:
         self._typing = None
         self._field.display = False
-        self._caption.update(self._choices)
+        self._caption.update(self._choices + self._more)
         self.screen.focus_next("Composer")
 
     def _settle(self, answer: Answer) -> None:

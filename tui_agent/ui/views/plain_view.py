@@ -11,6 +11,7 @@ class PlainView(LineView):
     def __init__(self, text: str) -> None:
         super().__init__()
         self._lines = text.split("\n")
+        self._rows_by_width: dict[int, int] = {}
 
     def item_count(self) -> int:
         return len(self._lines)
@@ -19,4 +20,7 @@ class PlainView(LineView):
         return wrapped_rows([(self._lines[item], PLAIN)], width, [("  ", PLAIN)])
 
     def rows_needed(self, width: int) -> int:
-        return sum(len(self.lay_out(item, 0, width - EDGES)) for item in range(len(self._lines)))
+        if width not in self._rows_by_width:
+            laid_out = (self.lay_out(item, 0, width - EDGES) for item in range(len(self._lines)))
+            self._rows_by_width[width] = sum(map(len, laid_out))
+        return self._rows_by_width[width]

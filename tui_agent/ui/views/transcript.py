@@ -53,6 +53,7 @@ def _presenter_for(block: Block, background: Background) -> Presenter:
 
 class Transcript(LineView):
     FOLLOWS_END = True
+    FOCUS_ON_CLICK = False  # after selecting text, typing still goes to the input
     CURSOR_NEEDS_FOCUS = True
     BINDINGS: ClassVar[list[BindingType]] = [
         key(
