@@ -24,6 +24,7 @@ async def play(pilot):
             svg = pilot.app.export_screenshot(title="tui-agent", simplify=True)
             # The reader's own monospace font, so that opening a picture fetches nothing.
             svg = re.sub(r"@font-face \{.*?\}", "", svg, flags=re.DOTALL)
+            svg = svg.replace("<svg ", '<svg xml:space="preserve" ', 1)
             (ASSETS / f"{picture}.svg").write_text(svg, encoding="utf-8")
         await press(pilot, *keys)
 

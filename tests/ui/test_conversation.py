@@ -245,3 +245,17 @@ async def test_the_transcript_follows_an_undo_from_another_terminal(
         await user.sees("from outside this screen")
 
         assert "Kept." in user.screen and "Taken back." not in user.screen
+
+
+async def test_a_code_only_undo_from_another_terminal_reaches_the_timeline(open_app, server, root):
+    save(root, "a.txt", LINES)
+    server.script(Reply(calls=[EDIT]), Reply("Done."))
+    async with open_app(size=(140, 30)) as user:
+        await user.sends("go")
+        await user.sees("M a.txt")
+        await user.waits_for_the_agent()
+        await user.sees(lambda: user.main.session.agent.recorder.coverage.progress is None)
+        command = [sys.executable, "-m", "tui_agent", "undo", "--code-only"]
+        await asyncio.to_thread(subprocess.run, command, cwd=root, check=True)
+
+        await user.sees("Undo the files of turn 1")

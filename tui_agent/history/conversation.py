@@ -96,6 +96,13 @@ class Conversation:
         return turn
 
     @property
+    def last_take_back(self) -> int | None:
+        """The newest undo, redo, revert or rewind since the newest turn began."""
+        sql = "SELECT max(id) FROM operations WHERE turn = ? AND call IS NULL"
+        operation: int | None = self.store.value(sql, self.newest_turn)
+        return operation
+
+    @property
     def head_turn(self) -> int | None:
         turn: int | None = self.store.value("SELECT turn FROM messages WHERE id = ?", self.head)
         return turn

@@ -56,14 +56,16 @@ class Recorder:
     def start(self) -> None:
         """Begin the baseline in the background, if that has not happened yet."""
         with self._changed:
-            if self._thread is None:
+            if self._thread is None and not self._closing.is_set:
                 self._thread = threading.Thread(target=self._prepare, name="baseline", daemon=True)
                 self._thread.start()
 
     def close(self) -> None:
         self._closing.set()
-        if self._thread:
-            self._thread.join()
+        with self._changed:  # which waits for a `start` on another thread
+            thread = self._thread
+        if thread:
+            thread.join()
         if self._watcher:
             self._watcher.stop()
 

@@ -60,7 +60,7 @@ class Store:
             if not self.path.exists():  # closing any descriptor would drop SQLite's locks
                 self.path.touch(mode=0o600)
             self._db = sqlite3.connect(
-                self.path, _PATIENCE_SECONDS, isolation_level=None, check_same_thread=False
+                self.path, timeout=_PATIENCE_SECONDS, isolation_level=None, check_same_thread=False
             )
             try:
                 self._prepare()

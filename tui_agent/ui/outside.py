@@ -21,10 +21,13 @@ def moved(agent: Agent) -> Moved:
     return Moved(blocks_of(agent.store, replay(agent.branch)))
 
 
-def has_moved(agent: Agent) -> bool:
-    """Changes nothing, and so suits any thread. A failure is left for the next turn to report."""
+def look(agent: Agent) -> tuple[bool, int | None]:
+    """Whether the head has moved, and the last take-back, which may have changed only files.
+
+    It changes nothing, and so suits any thread. A failure is left for the next turn to report.
+    """
     # An undo holds the lock from its first file until it has moved the head.
     with contextlib.suppress(TuiAgentError, OSError), agent.store.lock():
-        last = agent.branch.turns[-1:]
-        return agent.conversation.head_turn != (last[0] if last else None)
-    return False
+        conversation, last = agent.conversation, agent.branch.turns[-1:]
+        return conversation.head_turn != (last[0] if last else None), conversation.last_take_back
+    return False, None

@@ -55,6 +55,7 @@ class Session:
         self._finder = FileFinder(launch.workspace)
         self._saver = concurrent.futures.ThreadPoolExecutor(1)  # one thread keeps saves in order
         self._runner: Runner | None = None
+        self._last_take_back: int | None = None
         self._pauses = 0
         self._is_looking_outside = False
         try:
@@ -144,8 +145,11 @@ class Session:
         return bool(self._runner and self.screen.is_running and not (self.busy or self._pauses))
 
     async def _look_outside(self) -> None:
-        has_moved = await asyncio.to_thread(outside.has_moved, self.agent)
+        has_moved, take_back = await asyncio.to_thread(outside.look, self.agent)
         self._is_looking_outside = False
+        if take_back not in (None, self._last_take_back):
+            self._last_take_back = take_back
+            self.review.reload()
         if has_moved and self._is_at_rest:
             self.runner.do(self._follow_head)
 
