@@ -187,3 +187,11 @@ def test_a_reader_that_has_left_ends_the_run_quietly(root, server):
     ) as process:
         process.stdout.close()
         assert (process.stderr.read(), process.wait()) == (b"", 1)
+
+
+def test_a_broken_settings_file_stops_pruning_but_not_undo(cli, edited, home):
+    save(home, "config.toml", "model = ")
+
+    assert cli("gc")[0] == 1
+    code, output = cli("undo")
+    assert code == 0 and "config.toml" in output and edited.read_text() == LINES

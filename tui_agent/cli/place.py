@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from tui_agent.agent.settings import load_settings
+from tui_agent.agent.settings import Settings, SettingsError, load_settings
 from tui_agent.cli.output import complain
 from tui_agent.errors import TuiAgentError
 from tui_agent.workspace.paths import Workspace, find_root
@@ -32,7 +32,12 @@ def opened_store(arguments: argparse.Namespace) -> "Iterator[Store]":
     from tui_agent.history.intent import take_reports
     from tui_agent.history.opening import open_store
 
-    with contextlib.closing(open_store(workspace_for(arguments), load_settings().budgets)) as store:
+    try:
+        settings = load_settings()
+    except SettingsError as error:  # a slip in that file must not stand between anyone and undo
+        complain(str(error))
+        settings = Settings()
+    with contextlib.closing(open_store(workspace_for(arguments), settings.budgets)) as store:
         for report in take_reports(store):
             complain(report)
         yield store

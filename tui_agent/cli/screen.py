@@ -22,7 +22,7 @@ if TYPE_CHECKING:
 
 # Textual reads these once, on import. A key then never waits long for a frame; streamed text
 # is paced separately. The second is how long a lone Esc might still be a sequence, in ms.
-_TEXTUAL_SETTINGS = {"TEXTUAL_FPS": "500", "ESCDELAY": "35"}
+_TEXTUAL_SETTINGS = {"TEXTUAL_FPS": "2000", "ESCDELAY": "35"}
 
 
 def open_screen(arguments: argparse.Namespace) -> int:
