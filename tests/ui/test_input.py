@@ -159,3 +159,19 @@ async def test_typing_goes_on_after_a_click_in_the_transcript(open_app):
         await user.types("yes")
 
         assert user.draft == "yes"
+
+
+async def test_the_input_takes_the_colours_of_a_new_theme(open_app):
+    def colours_of_typed_text():
+        composer = user.main.composer
+        strip = composer.render_lines(composer.size.region)[0]
+        return next(segment.style for segment in strip if "abc" in segment.text)
+
+    async with open_app(theme="light") as user:
+        await user.types("abc")
+        light = colours_of_typed_text()
+    async with open_app(theme="dark") as user:
+        await user.presses("ctrl+c", *"abc")
+        assert colours_of_typed_text() != light
+        user.app.theme = "light"
+        await user.sees(lambda: colours_of_typed_text() == light)

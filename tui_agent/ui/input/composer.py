@@ -5,7 +5,11 @@ from typing import ClassVar
 
 from textual import events
 from textual.binding import BindingType
+from textual.content import Content
+from textual.geometry import Region
 from textual.message import Message
+from textual.scroll_view import ScrollView
+from textual.strip import Strip
 from textual.widgets import TextArea
 
 from tui_agent.errors import TuiAgentError
@@ -20,6 +24,8 @@ _MOST_ROWS = 8
 
 class Composer(TextArea):
     BINDINGS: ClassVar[list[BindingType]] = list(INPUT_KEYS)
+
+    _is_styled = False
 
     @dataclass
     class Submitted(Message):
@@ -39,7 +45,7 @@ class Composer(TextArea):
     def __init__(self, completions: Completions) -> None:
         super().__init__(
             highlight_cursor_line=False,
-            placeholder="Ask for a change.  / commands   @ files   ! shell",
+            placeholder=Content("Ask for a change.  / commands   @ files   ! shell"),
         )
         self.cursor_blink = False  # an idle screen then costs nothing
         self.match_cursor_bracket = False
@@ -52,6 +58,17 @@ class Composer(TextArea):
         self._before_recall = ""
         self._put_there = ""  # by us, not typed, and so not worth suggestions
         self._rows = 1
+
+    def notify_style_update(self) -> None:
+        self._is_styled = False
+        super().notify_style_update()
+
+    def render_lines(self, crop: Region) -> list[Strip]:
+        # TextArea works its colours out again for every paint, which is a third of a key's cost.
+        if self._is_styled:
+            return ScrollView.render_lines(self, crop)
+        self._is_styled = True
+        return super().render_lines(crop)
 
     @property
     def message(self) -> str:

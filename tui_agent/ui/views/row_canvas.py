@@ -2,13 +2,15 @@
 
 from typing import ClassVar
 
-from textual.geometry import Region
+from textual.geometry import Region, Spacing
 from textual.strip import Strip
 from textual.widget import Widget
 
 from tui_agent.ui.views.painter import Look, Painter, Surface
 from tui_agent.ui.views.palette import Palette, palette_for
 from tui_agent.ui.views.rows import Row
+
+_LEFT_EDGE_ONLY = Spacing(0, 0, 0, 1)
 
 
 class RowCanvas(Widget):
@@ -19,6 +21,7 @@ class RowCanvas(Widget):
 
     _painter: Painter | None = None
     _strips: tuple[Strip, ...] = ()
+    _edged: tuple[tuple[Strip, ...], list[Strip]] | None = None  # without and with the edge
     _stale = True
 
     def screenful(self, width: int, height: int) -> list[tuple[Row, Look | None]]:
@@ -47,12 +50,34 @@ class RowCanvas(Widget):
         width, height = self.size
         if not self._painter or (width, height) != (self._painter.surface.width, len(self._strips)):
             self._update_strips()
-        if (width, height) != self.outer_size:
+        outer = self.outer_size
+        if (width, height) == outer:
+            strips = list(self._strips[crop.y : crop.bottom])
+        elif self.styles.gutter == _LEFT_EDGE_ONLY:
+            strips = self._with_left_edge()[crop.y : crop.bottom]
+        else:
             return super().render_lines(crop)  # only Textual can draw borders and padding
-        strips = list(self._strips[crop.y : crop.bottom])
-        if crop.width == width:
+        if crop.width == outer.width:
             return strips
         return [strip.crop(crop.x, crop.right) for strip in strips]
+
+    def _with_left_edge(self) -> list[Strip]:
+        """A pane beside the transcript is asked for on every frame, changed or not."""
+        if not self._edged or self._edged[0] is not self._strips:
+            edge = super().render_lines(Region(0, 0, 1, 1))[0]
+            known = (
+                dict(zip(map(id, self._edged[0]), self._edged[1], strict=True))
+                if self._edged
+                else {}
+            )
+            self._edged = (
+                self._strips,
+                [
+                    known.get(id(strip)) or Strip([*edge, *strip], strip.cell_length + 1)
+                    for strip in self._strips
+                ],
+            )
+        return self._edged[1]
 
     def render_line(self, y: int) -> Strip:
         return self._strips[y] if y < len(self._strips) else Strip.blank(self.size.width)

@@ -68,6 +68,7 @@ class ScrollingView(RowCanvas):
     def invalidate(self, item: int | None = None, from_part: int = 0) -> None:
         self.viewport.forget(item, from_part)
         if item is None:
+            self.viewport.reuse(self._placed)
             self._pressed = self._selection = None
         self.redraw()
 

@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence
 from itertools import islice
 from typing import NamedTuple, Protocol
 
-from tui_agent.ui.views.rows import Row
+from tui_agent.ui.views.rows import GAP, Row
 
 CACHED_PARTS = 300
 
@@ -30,6 +30,7 @@ class Viewport:
         self._follows = follows
         self._laid_out: dict[tuple[int, int], list[Placed]] = {}
         self._outdated: dict[tuple[int, int], list[Placed]] = {}
+        self._spare: dict[str, Row] = {}
         self.width = 0
         self.height = 0
         self.top = Position(0)
@@ -42,10 +43,18 @@ class Viewport:
         for key in [key for key in self._laid_out if key[0] == item and key[1] >= from_part]:
             self._outdated[key] = self._laid_out.pop(key)
 
+    def reuse(self, on_screen: Sequence[Placed]) -> None:
+        """Rows that are laid out the same again, wherever they move to, need no painting."""
+        self._spare = {row.text: row for _, row in on_screen}
+
+    def _or_spare(self, row: Row) -> Row:
+        spare = self._spare.pop(row.text, None) if self._spare else None
+        return spare if spare and GAP not in (row, spare) and spare.same_as(row) else row
+
     def rows(self, item: int, part: int) -> list[Placed]:
         placed = self._laid_out.get((item, part))
         if placed is None:
-            rows = self._items.lay_out(item, part, self.width)
+            rows = [*map(self._or_spare, self._items.lay_out(item, part, self.width))]
             placed = [(Position(item, part, index), row) for index, row in enumerate(rows)]
             # A row that came out the same keeps its identity, and so is not painted again.
             for index, old in enumerate(self._outdated.pop((item, part), [])[: len(placed)]):
