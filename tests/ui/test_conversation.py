@@ -259,3 +259,20 @@ async def test_a_code_only_undo_from_another_terminal_reaches_the_timeline(open_
         await asyncio.to_thread(subprocess.run, command, cwd=root, check=True)
 
         await user.sees("Undo the files of turn 1")
+
+
+async def test_what_is_kept_against_a_kill_is_messages_and_never_half_a_draft(open_app, server):
+    def kept():
+        return user.main.session.agent.store.value("SELECT text FROM unsent")
+
+    server.script(Reply("Working", hold=threading.Event()))
+    async with open_app() as user:
+        await user.sends("go")
+        await user.sees("Working")
+        await user.types("half a dra")
+        user.main.queue.put("waiting")
+        await user.sees(kept)
+        assert kept() == "waiting"
+
+        await user.presses("escape")
+        await user.sees(lambda: kept() == "waiting\n\nhalf a dra")

@@ -111,7 +111,7 @@ class AgentApp(App[Literal["demo"]], inherit_bindings=False):
     def end_session(self) -> None:
         with self._opening:
             if self._session:
-                self._session.close(self.main.unsent)
+                self._session.close(self.main.unsent())
                 self._session = None
 
     def action_cancel(self) -> None:

@@ -97,10 +97,9 @@ class MainScreen(Screen[None]):
         self.transcript.add(NoticeBlock(text, level))
         self.transcript.scroll_to_end()
 
-    @property
-    def unsent(self) -> str:
+    def unsent(self, *, with_draft: bool = True) -> str:
         texts = [*map(_as_typed, self.queue.waiting), *self._submissions.unsent]
-        texts.append(self.composer.message)
+        texts += [self.composer.message] if with_draft else []
         return "\n\n".join(text for text in texts if text.strip())
 
     def _show_queue(self) -> None:
@@ -112,7 +111,8 @@ class MainScreen(Screen[None]):
         self._queue_view.show(waiting)
         self.composer.has_queued = bool(waiting)
         if self.session:
-            self.session.keep_unsent(self.unsent)
+            # A draft saved now would be stale by the next key, and come back cut short.
+            self.session.keep_unsent(self.unsent(with_draft=self.composer.holds_returned_text))
 
     def return_queue_to_input(self) -> None:
         if waiting := self.queue.clear():

@@ -54,6 +54,7 @@ class Composer(TextArea):
         self._pastes = Pastes()
         self._agent_is_busy = False
         self.has_queued = False
+        self.holds_returned_text = False
         self._recalled: int | None = None
         self._before_recall = ""
         self._put_there = ""  # by us, not typed, and so not worth suggestions
@@ -83,6 +84,7 @@ class Composer(TextArea):
         """Put `messages` in front of whatever is being typed."""
         parts = [*map(self._pastes.fold, messages), self.text]
         self._show("\n\n".join(filter(None, parts)))
+        self.holds_returned_text = any(messages)
 
     def discard(self) -> None:
         """Clear it. Up brings it back."""
@@ -97,7 +99,7 @@ class Composer(TextArea):
     def _show(self, text: str) -> None:
         self.replace(text, (0, 0), self.document.end)
         self.move_cursor(self.document.end)
-        self._put_there = text
+        self._put_there, self.holds_returned_text = text, False
 
     async def on_key(self, event: events.Key) -> None:
         if event.is_printable:
