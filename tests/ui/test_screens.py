@@ -74,6 +74,21 @@ async def setup(user, server):
     await user.sees("Enter choose")
 
 
+async def setup_url(user, server):
+    await setup(user, server)
+    await user.sends("ollama")
+    await user.sees("Enter continue")
+
+
+async def resume(user, server):
+    server.script(Reply("Done."))
+    await user.sends("Raise the timeout")
+    await user.sees("Done.")
+    await user.waits_for_the_agent()
+    await user.sends("/resume")
+    await user.sees("Enter choose")
+
+
 SCREENS = [
     first_run,
     conversation,
@@ -83,11 +98,14 @@ SCREENS = [
     palette,
     help,
     setup,
+    setup_url,
+    resume,
 ]
 
 
 def steady(text):
     """Without what the clock, the prompt's length or the scratch folder's name changes."""
+    text = re.sub(r"\d{4}-\d\d-\d\d \d\d:\d\d", "yyyy-mm-dd hh:mm", text)
     text = re.sub("[⠀-⣿]", "*", text)
     text = re.sub(r" +\d+\.\d s$", "", text, flags=re.MULTILINE)
     text = re.sub(r" \d+ s |· [\d.]+k tokens ", " ", text)
