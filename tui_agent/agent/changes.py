@@ -3,10 +3,11 @@
 import os
 from collections.abc import Iterable
 
-from tui_agent.history import timeline
 from tui_agent.history.conversation import Conversation
 from tui_agent.history.diffs import net_changes
 from tui_agent.history.recorder import Recorder
+from tui_agent.history.undo import not_redone, recent_take_backs
+from tui_agent.tools.files import mtime_ms
 from tui_agent.tools.registry import Sighting, ToolRegistry
 from tui_agent.workspace.disk import Disk
 from tui_agent.workspace.paths import Workspace
@@ -23,14 +24,12 @@ def _listed(paths: Iterable[str]) -> str:
 
 def taken_back_note(conversation: Conversation) -> str | None:
     """What undos have done since the newest turn. Ask before beginning the next."""
-    newest = conversation.newest_turn
-    operations = timeline.turn(conversation.store, newest).take_backs if newest else ()
+    operations = recent_take_backs(conversation)
     changes = net_changes(effect for each in operations for effect in each.file_effects)
     shown = conversation.store.workspace.shown
     paths = [shown(each.path) for each in changes if each.before != each.after]
     notes = [f"The user took back changes to: {_listed(paths)}."] if paths else []
-    redone = {each.inverts for each in operations}
-    if any(each.files_left_of and each.id not in redone for each in operations):
+    if any(each.files_left_of for each in not_redone(operations)):
         notes.append("The user removed messages, but what was done in them may still be on disk.")
     return " ".join([*notes, "Read files again before you change them."]) if notes else None
 
@@ -64,7 +63,7 @@ class ChangeNotes:
         # A cheap look is enough here: the lock itself always compares contents.
         try:
             status = disk.status(path)
-            now = (status.st_mtime_ns // 1_000_000, status.st_size) if status else None
+            now = (mtime_ms(status), status.st_size) if status else None
             if now == self._checked.get(seen, (seen.mtime_ms, seen.size)):
                 return False
             self._checked[seen] = now

@@ -17,6 +17,10 @@ class QueuedMessage:
     held: bool = False  # until the turn ends
     is_command: bool = False  # a shell command of the user's, not a prompt
 
+    @property
+    def as_typed(self) -> str:
+        return f"!{self.text}" if self.is_command else self.text
+
 
 class MessageQueue:
     """Safe from any thread. Each message leaves exactly once, in order."""

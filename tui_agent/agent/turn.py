@@ -102,7 +102,7 @@ class TurnLoop:
 
     def _record(self, message: QueuedMessage) -> None:
         conversation = self.branch.conversation
-        text = self.secrecy.clean(f"!{message.text}" if message.is_command else message.text)
+        text = self.secrecy.clean(message.as_typed)
         starting = not self.number
         note = taken_back_note(conversation) if starting else None
         with conversation.store.write():

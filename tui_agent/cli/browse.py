@@ -3,7 +3,6 @@
 import argparse
 import json
 import sys
-import time
 from typing import Any
 
 from tui_agent.agent.settings import load_settings
@@ -15,7 +14,7 @@ from tui_agent.history.patch import readable_patch
 from tui_agent.history.prune import prune
 from tui_agent.history.records import FileEffect, Standing, ToolCallRecord, Turn
 from tui_agent.history.store import Store
-from tui_agent.history.words import change_line, effects_lines, headline, tally
+from tui_agent.history.words import change_line, effects_lines, headline, local_minute, tally
 from tui_agent.printable import counted
 from tui_agent.workspace.disk import MEGABYTE
 from tui_agent.workspace.text import decode
@@ -82,7 +81,7 @@ def log(arguments: argparse.Namespace) -> int:
             say(f"  ↩ {operation.title}")
             for effect in operation.file_effects:
                 say(f"      {change_line(effect.path, effect.before, effect.after)}")
-        when = time.strftime("%Y-%m-%d %H:%M", time.localtime(turn.started))
+        when = local_minute(turn.started)
         changes = f"  {tally(turn.file_effects)}".rstrip()
         mark = "●" if turn.id in on_branch else "○"
         fate = _fate(turn, turn.id in on_branch)

@@ -240,12 +240,7 @@ class UndoManager:
         )
 
     def _redo_stack(self) -> list[Operation]:
-        newest = self.conversation.newest_turn
-        operations = timeline.turn(self._store, newest).take_backs if newest else ()
-        redone = {operation.inverts for operation in operations}
-        return [
-            op for op in operations if op.kind is not OperationKind.REDO and op.id not in redone
-        ]
+        return not_redone(recent_take_backs(self.conversation))
 
     def _half_undone(self) -> Turn | None:
         """A turn whose messages were undone since the last prompt, and whose files were not."""
@@ -263,6 +258,17 @@ class UndoManager:
     def _latest_with_files(self) -> Turn | None:
         awaiting = (t for t in reversed(self.turns()) if any(e.awaits_undo for e in t.file_effects))
         return next(awaiting, None)
+
+
+def recent_take_backs(conversation: Conversation) -> Sequence[Operation]:
+    """Those made since the newest turn began."""
+    newest = conversation.newest_turn
+    return timeline.turn(conversation.store, newest).take_backs if newest else ()
+
+
+def not_redone(operations: Sequence[Operation]) -> list[Operation]:
+    redone = {operation.inverts for operation in operations}
+    return [op for op in operations if op.kind is not OperationKind.REDO and op.id not in redone]
 
 
 def _marks(effects: Iterable[FileEffect], standing: Standing) -> list[Mark]:

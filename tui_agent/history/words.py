@@ -1,5 +1,6 @@
 """The record as lines of text, for the command line and the transcript alike."""
 
+import time
 from collections.abc import Iterator, Sequence
 
 from tui_agent.history.records import FileEffect, Origin, Standing, Turn, action_between
@@ -10,6 +11,10 @@ from tui_agent.workspace.state import FileState, Kind, short
 def headline(text: str, most: int = 80) -> str:
     first, _, rest = text.strip()[: most + 2].partition("\n")
     return printable_line(first[:most]) + ("…" if rest or len(first) > most else "")
+
+
+def local_minute(seconds: float) -> str:
+    return time.strftime("%Y-%m-%d %H:%M", time.localtime(seconds))
 
 
 def change_line(path: str, before: FileState, after: FileState) -> str:

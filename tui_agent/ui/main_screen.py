@@ -11,7 +11,7 @@ from textual.screen import Screen
 from textual.widget import Widget
 from textual.widgets import Static
 
-from tui_agent.agent.queue import MessageQueue, QueuedMessage
+from tui_agent.agent.queue import MessageQueue
 from tui_agent.errors import TuiAgentError
 from tui_agent.ui.frames import Frames
 from tui_agent.ui.input.completions import Completions
@@ -98,7 +98,7 @@ class MainScreen(Screen[None]):
         self.transcript.scroll_to_end()
 
     def unsent(self, *, with_draft: bool = True) -> str:
-        texts = [*map(_as_typed, self.queue.waiting), *self._submissions.unsent]
+        texts = [*(each.as_typed for each in self.queue.waiting), *self._submissions.unsent]
         texts += [self.composer.message] if with_draft else []
         return "\n\n".join(text for text in texts if text.strip())
 
@@ -116,7 +116,7 @@ class MainScreen(Screen[None]):
 
     def return_queue_to_input(self) -> None:
         if waiting := self.queue.clear():
-            self.composer.fill(*map(_as_typed, waiting))
+            self.composer.fill(*(each.as_typed for each in waiting))
 
     def on_composer_submitted(self, event: Composer.Submitted) -> None:
         self._submissions.submit(event.text, event.held)
@@ -188,10 +188,10 @@ class MainScreen(Screen[None]):
         elif not self.queue.drop(message.id):
             self.say("That message has already been delivered.")
         elif event.intent == "edit":
-            self.composer.fill(_as_typed(message))
+            self.composer.fill(message.as_typed)
             self.composer.focus()
         else:
-            self.composer.offer_on_up(_as_typed(message))
+            self.composer.offer_on_up(message.as_typed)
             self.say(f"Dropped from the queue: {message.text[:80]}")
 
     async def ask(self, question: "Question", *, ring: bool) -> "Answer":
@@ -223,7 +223,3 @@ class MainScreen(Screen[None]):
     def action_answer(self, choice: "Choice") -> None:
         if self._question:
             self._question.choose(choice)
-
-
-def _as_typed(message: QueuedMessage) -> str:
-    return "!" * message.is_command + message.text

@@ -15,7 +15,7 @@ NEVER_SEARCHED = [f"{name}/" for name in sorted(REGENERATED)] + sorted(VERSION_C
 def visible_files(workspace: Workspace, folder: str = "") -> Iterator[str]:
     """Recorded paths of the regular files under `folder`, in no set order."""
     skip = len(os.path.join(workspace.root, ""))
-    own = tuple(os.path.join(each, "") for each in workspace.own_folders)
+    own = workspace.own_prefixes
     for found in _walk(workspace.root / folder):
         absolute = str(found)
         if not absolute.startswith(own) and _is_regular(absolute):

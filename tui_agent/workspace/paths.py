@@ -67,6 +67,7 @@ class Workspace:
                 raise TuiAgentError(f"{folder} is not a folder.")
         self.data_folder = data or data_folder()
         self.own_folders = (self.data_folder, config_folder())
+        self.own_prefixes = tuple(os.path.join(own, "") for own in self.own_folders)
 
     def resolve(self, given: str) -> str:
         """The recorded path that `given` leads to, with every link followed."""

@@ -46,7 +46,7 @@ class Watcher(events.FileSystemEventHandler):
         self.problem: str | None = None  # why every look has to be a walk
         self._root = workspace.root
         self._prefix = os.path.join(workspace.root, "")
-        self._own = tuple(os.path.join(own, "") for own in workspace.own_folders)
+        self._own = workspace.own_prefixes
         self._on_touch = on_touch
         self._observer = Observer()
         self._complaints = _Complaints(self._go_blind)

@@ -10,7 +10,7 @@ from tui_agent.agent.branch import Branch
 from tui_agent.agent.replay import as_markdown
 from tui_agent.errors import TuiAgentError
 from tui_agent.history.conversation import ConversationSummary, list_conversations
-from tui_agent.history.words import headline
+from tui_agent.history.words import headline, local_minute
 from tui_agent.printable import counted, printable
 from tui_agent.ui.commands.command import BadUsage
 
@@ -49,7 +49,7 @@ async def resume(session: "Session", text: str) -> None:
 
 
 def _about(conversation: ConversationSummary) -> str:
-    when = time.strftime("%Y-%m-%d %H:%M", time.localtime(conversation.updated))
+    when = local_minute(conversation.updated)
     return f"{when}  {counted(conversation.turns, 'turn')}"
 
 
