@@ -175,3 +175,20 @@ async def test_the_input_takes_the_colours_of_a_new_theme(open_app):
         assert colours_of_typed_text() != light
         user.app.theme = "light"
         await user.sees(lambda: colours_of_typed_text() == light)
+
+
+@pytest.mark.parametrize("lines", [0, 14])
+@pytest.mark.parametrize("start", ["! Missing $ inserted.", "\n! Missing", "/undo failed"])
+async def test_a_paste_is_never_a_command_also_when_recalled(open_app, server, root, start, lines):
+    (root / "build").mkdir()
+    log = f"{start}\nrm -r build\n" + "l.12 x\n" * lines
+    server.script(Reply("First."), Reply("Second."))
+    async with open_app() as user:
+        await user.pastes(log)
+        await user.sends("why?")
+        await user.sees("First.")
+        await user.presses("up", "enter")
+        await user.sees("Second.")
+
+    assert (root / "build").exists()
+    assert [each.strip() for each in prompts(server.requests[-1])] == [f"{log}why?".strip()] * 2

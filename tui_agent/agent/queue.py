@@ -19,7 +19,12 @@ class QueuedMessage:
 
     @property
     def as_typed(self) -> str:
-        return f"!{self.text}" if self.is_command else self.text
+        return f"!{self.text}" if self.is_command else as_text(self.text)
+
+
+def as_text(message: str) -> str:
+    """Only a `!` or `/` in the very first column makes a command, so a space disarms one."""
+    return f" {message}" if message.startswith(("!", "/")) else message
 
 
 class MessageQueue:

@@ -102,13 +102,13 @@ class TurnLoop:
 
     def _record(self, message: QueuedMessage) -> None:
         conversation = self.branch.conversation
-        text = self.secrecy.clean(message.as_typed)
+        typed, text = map(self.secrecy.clean, (message.as_typed, message.text))
         starting = not self.number
         note = taken_back_note(conversation) if starting else None
         with conversation.store.write():
-            number = self.number or conversation.begin_turn(text)
+            number = self.number or conversation.begin_turn(typed)
             if not starting:
-                conversation.add_checkpoint(number, text)
+                conversation.add_checkpoint(number, typed)
             if note:
                 self.branch.append(number, Note(self.secrecy.clean(note)))
             if not message.is_command:

@@ -122,8 +122,8 @@ class MainScreen(Screen[None]):
         self._submissions.submit(event.text, event.held)
 
     def _send(self, text: str, held: bool) -> None:
-        is_command = text.lstrip().startswith("!")
-        if text.strip() == "!":
+        is_command = text.startswith("!")
+        if text.rstrip() == "!":
             self.say("Put a shell command after the !, as in: !git status", "warning")
             return
         if not (is_command or self.status.status.model):

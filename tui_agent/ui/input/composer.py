@@ -12,6 +12,7 @@ from textual.scroll_view import ScrollView
 from textual.strip import Strip
 from textual.widgets import TextArea
 
+from tui_agent.agent.queue import as_text
 from tui_agent.errors import TuiAgentError
 from tui_agent.printable import printable
 from tui_agent.ui.editor import edit_bytes
@@ -82,7 +83,7 @@ class Composer(TextArea):
 
     def fill(self, *messages: str) -> None:
         """Put `messages` in front of whatever is being typed."""
-        parts = [*map(self._pastes.fold, messages), self.text]
+        parts = [*map(self._pastes.fold_typed, messages), self.text]
         self._show("\n\n".join(filter(None, parts)))
         self.holds_returned_text = any(messages)
 
@@ -118,7 +119,8 @@ class Composer(TextArea):
     def on_paste(self, event: events.Paste) -> None:
         event.stop()
         event.prevent_default()
-        self._type(self._pastes.fold(event.text))
+        shown = self._pastes.fold(event.text)
+        self._type(as_text(shown) if min(self.selection) == (0, 0) else shown)
 
     def _type(self, text: str) -> None:
         self.replace(text, *self.selection, maintain_selection_offset=False)
@@ -212,7 +214,7 @@ class Composer(TextArea):
         index = (count if self._recalled is None else self._recalled) + step
         if 0 <= index < count:
             self._recalled = index
-            self._show(self._pastes.fold(self.earlier_prompts[index]))
+            self._show(self._pastes.fold_typed(self.earlier_prompts[index]))
         elif index == count:
             self._recalled = None
             self._show(self._before_recall)
@@ -225,4 +227,6 @@ class Composer(TextArea):
         except (TuiAgentError, OSError) as error:
             self.notify(str(error), severity="error", markup=False)
         else:
-            self._show(self._pastes.fold(decode(written).rstrip()))
+            text = decode(written).rstrip()
+            keeps_its_sign = text[:1] == self.text[:1]
+            self._show(self._pastes.fold_typed(text if keeps_its_sign else as_text(text)))

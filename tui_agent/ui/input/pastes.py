@@ -2,6 +2,7 @@
 
 import re
 
+from tui_agent.agent.queue import as_text
 from tui_agent.printable import counted, printable
 
 _MOST_LINES = 12
@@ -23,5 +24,12 @@ class Pastes:
         self._by_label[label] = text
         return label
 
+    def fold_typed(self, message: str) -> str:
+        """The same for a message that comes back, which stays a command if it was one."""
+        sign = message[:1] if message.startswith(("!", "/")) else ""
+        return sign + self.fold(message[len(sign) :])
+
     def unfold(self, shown: str) -> str:
-        return _LABEL.sub(lambda label: self._by_label.get(label[0], label[0]), shown)
+        """What a label hides was not typed, and so never makes a command."""
+        whole = _LABEL.sub(lambda label: self._by_label.get(label[0], label[0]), shown)
+        return as_text(whole) if _LABEL.match(shown) else whole

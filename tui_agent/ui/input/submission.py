@@ -30,12 +30,12 @@ class Submissions:
 
     @property
     def unsent(self) -> list[str]:
-        return [text for text, _ in self._waiting if not is_slash_command(text.strip())]
+        return [text for text, _ in self._waiting if not is_slash_command(text)]
 
     def submit(self, text: str, held: bool) -> None:
         if self._waiting:
             self._waiting.append((text, held))
-        elif is_slash_command(text.strip()):
+        elif is_slash_command(text):
             self._waiting.append((text, held))
             self._start(self._drain())
         else:
@@ -44,7 +44,7 @@ class Submissions:
     async def _drain(self) -> None:
         while self._waiting:
             text, held = self._waiting[0]
-            if is_slash_command(text.strip()):
+            if is_slash_command(text):
                 await self._run_command(text.strip())
             else:
                 self._send(text, held)
