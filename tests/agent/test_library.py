@@ -131,3 +131,11 @@ def test_events_can_be_iterated_and_leaving_interrupts(agent, server):
         return [event async for event in agent.astream("third")]
 
     assert events.TurnEnded(3, "done") in asyncio.run(third())
+
+
+def test_every_argument_that_the_model_is_offered_has_a_type(agent, server):
+    server.script(Reply("Hello."))
+    agent.run("hi")
+
+    offered = [tool["function"]["parameters"] for tool in server.requests[0]["tools"]]
+    assert {"type" in each for tool in offered for each in tool["properties"].values()} == {True}

@@ -100,7 +100,7 @@ class Tool(ABC):
 
 
 def _inline(node: Any, definitions: Mapping[str, Any]) -> Any:
-    """Several providers refuse `$ref`."""
+    """Several providers refuse `$ref`, and Moonshot an enum with no type."""
     if isinstance(node, list):
         return [_inline(each, definitions) for each in node]
     if not isinstance(node, dict):
@@ -108,6 +108,8 @@ def _inline(node: Any, definitions: Mapping[str, Any]) -> Any:
     if "$ref" in node:
         target = definitions[node["$ref"].rpartition("/")[2]]
         node = {key: value for key, value in target.items() if key != "title"}
+    if isinstance(values := node.get("enum"), list) and all(isinstance(v, str) for v in values):
+        node = {"type": "string", **node}
     return {key: _inline(value, definitions) for key, value in node.items()}
 
 
