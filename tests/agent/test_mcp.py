@@ -5,7 +5,7 @@ from pathlib import Path
 
 import pytest
 
-from tests.support.model_server import Reply, call
+from tests.support.model_server import ModelServer, Reply, call
 from tests.support.requests import results
 from tui_agent import Answer, events
 from tui_agent.agent.settings import McpServer
@@ -72,3 +72,18 @@ def test_names_that_providers_refuse_stay_apart(make_agent, server):
     offered = [tool["function"]["name"] for tool in server.requests[0]["tools"]]
     assert len([name for name in offered if name.startswith(("my", "nn"))]) == 4
     assert max(map(len, offered)) == 64
+
+
+@pytest.mark.parametrize("notes_server", ["http"], indirect=True)
+def test_a_local_servers_token_never_goes_to_the_proxy(
+    make_agent, server, notes_server, monkeypatch
+):
+    with ModelServer() as proxy:
+        monkeypatch.setenv("http_proxy", proxy.url.removesuffix("/v1"))
+        monkeypatch.setenv("no_proxy", "")
+        guarded = McpServer(url=notes_server.url, headers={"Authorization": "Bearer t0ken"})
+        server.script(Reply("Hello."))
+        make_agent(mcp={"notes": guarded}).run("hi")
+
+    assert proxy.requests == []
+    assert "notes__jot" in [tool["function"]["name"] for tool in server.requests[0]["tools"]]

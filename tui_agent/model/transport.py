@@ -7,15 +7,14 @@ import ssl
 import threading
 from collections.abc import Iterable, Iterator
 from typing import Any, cast
-from urllib.request import getproxies, proxy_bypass
 
 import httpcore2
 import httpx2
 
 from tui_agent.model.exchange import Exchange
+from tui_agent.proxy import proxy_for
 
 _KEEP_ALIVE = 60.0
-_LOOPBACK = ("localhost", "127.0.0.1", "::1")
 
 
 def _exchange() -> Exchange:
@@ -111,11 +110,7 @@ class Transport(httpx2.BaseTransport):
 
 
 def _proxy_for(url: httpx2.URL) -> httpcore2.Proxy | None:
-    if url.host in _LOOPBACK:
+    if (address := proxy_for(str(url))) is None:
         return None
-    proxies = getproxies()
-    address = proxies.get(url.scheme) or proxies.get("all")
-    if not address or proxy_bypass(url.netloc.decode()):
-        return None
-    proxy = httpx2.Proxy(address if "://" in address else f"http://{address}")
+    proxy = httpx2.Proxy(address)
     return httpcore2.Proxy(str(proxy.url), auth=proxy.raw_auth)

@@ -10,13 +10,14 @@ import threading
 from collections.abc import Mapping, Sequence
 from typing import Any, Self
 
+import httpx2
 from mcp import Client, StdioServerParameters, stdio_client, types
 from mcp.client import Transport
 from mcp.client.streamable_http import streamable_http_client
-from mcp.shared._httpx_utils import create_mcp_http_client
 
 from tui_agent.errors import TuiAgentError
 from tui_agent.interrupt import Interrupt, Interrupted
+from tui_agent.proxy import proxy_for
 from tui_agent.tools.base import Tool
 from tui_agent.tools.context import CallContext
 from tui_agent.tools.response import ErrorCode, ToolError, ToolResponse
@@ -86,7 +87,13 @@ class McpConnection:
 
     async def _transport(self, stack: contextlib.AsyncExitStack, log: Any) -> Transport:
         if self._url:
-            http = await stack.enter_async_context(create_mcp_http_client(dict(self._headers)))
+            http = httpx2.AsyncClient(
+                # Given a transport, the client applies no proxy rule of its own.
+                transport=httpx2.AsyncHTTPTransport(proxy=proxy_for(self._url)),
+                headers=self._headers,
+                timeout=httpx2.Timeout(30, read=None),
+            )
+            await stack.enter_async_context(http)
             return streamable_http_client(self._url, http_client=http)
         # Started outside the workspace, so that `python -m` or `npx` runs nothing found there.
         program, *arguments = (
