@@ -3,7 +3,7 @@
 from pathlib import Path
 
 from tui_agent.ui.commands.registry import COMMANDS
-from tui_agent.ui.dialogs.help import KEY_GROUPS, keys_label
+from tui_agent.ui.help import KEY_GROUPS, keys_label
 
 PAGE = Path(__file__).parents[1] / "docs" / "keys.md"
 OPENING = """\

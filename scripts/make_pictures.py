@@ -7,10 +7,10 @@ import tempfile
 from pathlib import Path
 
 from tests.support.screens import press, until
-from tui_agent.agent import demo
 from tui_agent.agent.settings import Settings
+from tui_agent.session import demo
 from tui_agent.ui.app import AgentApp
-from tui_agent.ui.launch import Launch
+from tui_agent.ui.opening import Opening
 from tui_agent.workspace.paths import Workspace
 
 ASSETS = Path(__file__).parents[1] / "assets"
@@ -43,7 +43,7 @@ async def main():
     with tempfile.TemporaryDirectory() as scratch:
         os.environ["TUI_AGENT_HOME"] = str(Path(scratch, "home"))
         demo.make_project(root := Path(scratch, "project"))
-        app = AgentApp(Launch(Workspace(root), Settings(model=demo.NAME), demo=True))
+        app = AgentApp(Opening(Workspace(root), Settings(model=demo.NAME), demo=True))
         async with app.run_test(size=(116, 31)) as pilot:
             await play(pilot)
         app.end_session()

@@ -11,7 +11,7 @@ from tests.history.test_released import RELEASED, described, finished_tree, star
 from tests.support.model_server import ModelServer, Reply, call
 from tests.support.project import tree
 from tui_agent import Agent, Settings
-from tui_agent.history.store import FORMAT_VERSION
+from tui_agent.history.store.database import FORMAT_VERSION
 
 COMMAND = "rm -r data; chmod 755 menu.txt; ln -s menu.txt link; mkdir node_modules"
 

@@ -1,10 +1,13 @@
+import contextlib
 import os
 
 import pytest
 from hypothesis import HealthCheck, settings
+from msgspec.structs import replace
 
 from tests.support.model_server import ModelServer
 from tests.support.project import Project
+from tui_agent import Agent, load_settings
 
 settings.register_profile(
     "seeded",
@@ -47,3 +50,24 @@ def server(monkeypatch):
         monkeypatch.setenv("TUI_AGENT_MODEL", "scripted")
         yield scripted
     assert scripted.violations == []
+
+
+@pytest.fixture
+def make_agent(root, server):
+    with contextlib.ExitStack() as stack:
+
+        def make(approver=None, tools=(), **settings):
+            settings = replace(load_settings(), **{"retry_seconds": (0, 0), **settings})
+            agent = stack.enter_context(
+                Agent(root, settings=settings, approver=approver, tools=tools)
+            )
+            agent.seen = []
+            agent.subscribe(agent.seen.append)
+            return agent
+
+        yield make
+
+
+@pytest.fixture
+def agent(make_agent):
+    return make_agent(approve="all")

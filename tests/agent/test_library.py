@@ -9,8 +9,8 @@ from tests.support.model_server import Reply, call, refusal
 from tests.support.project import save
 from tests.support.requests import prompts, results
 from tui_agent import Agent, Reversibility, Tool, ToolResponse, TuiAgentError, events
-from tui_agent.history.conversation import Conversation
-from tui_agent.history.store import StoreError
+from tui_agent.history.log.conversation import Conversation
+from tui_agent.history.store.database import StoreError
 
 
 class Stamp(Tool):

@@ -6,9 +6,9 @@ from tests.support.model_server import Reply, call
 from tests.support.project import save
 from tests.support.requests import results
 from tui_agent import events
-from tui_agent.agent.replay import as_markdown
 from tui_agent.agent.secrecy import STAND_IN, CleanStream, Secrecy
 from tui_agent.agent.settings import Settings
+from tui_agent.session.replay import as_markdown
 
 KEY = "sk-" + "s3cret" * 5
 

@@ -8,7 +8,7 @@ from tests.support.model_server import Reply, call, raw_call, refusal
 from tests.support.project import save
 from tests.support.requests import notes, prompts, results
 from tui_agent import Arguments, Reversibility, Tool, ToolResponse, TuiAgentError, events
-from tui_agent.agent.replay import as_markdown
+from tui_agent.session.replay import as_markdown
 
 
 def on(agent, kind, act):

@@ -18,7 +18,7 @@ from collections.abc import Callable
 from enum import StrEnum
 from pathlib import Path
 
-from tui_agent.history.merge import merge
+from tui_agent.text.merge import merge
 
 Case = tuple[bytes, bytes, bytes]
 Writer = Callable[[random.Random], list[str]]

@@ -8,7 +8,7 @@ from tests.support.model_server import Reply, call, refusal
 from tests.support.project import save
 from tests.support.requests import prompts
 from tui_agent.cli.main import main
-from tui_agent.workspace.state import digest
+from tui_agent.text.versions import digest
 
 LINES = "".join(f"line {n}\n" for n in range(20))
 

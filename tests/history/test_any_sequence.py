@@ -21,13 +21,13 @@ from hypothesis.stateful import (
 )
 
 from tests.support.project import Project, numbered
-from tui_agent.history import blobs
-from tui_agent.history.diff import diff_lines, split_lines
-from tui_agent.history.diffs import diffs_of
-from tui_agent.history.plan import Choice, NothingToDo
-from tui_agent.history.records import Standing
-from tui_agent.history.transaction import ConflictError
-from tui_agent.workspace.state import digest
+from tui_agent.history.log.diffs import diffs_of
+from tui_agent.history.log.records import Standing
+from tui_agent.history.store import blobs
+from tui_agent.history.undo.plan import Choice, NothingToDo
+from tui_agent.history.write.transaction import ConflictError
+from tui_agent.text.diff import diff_lines, split_lines
+from tui_agent.text.versions import digest
 
 FULL = os.environ.get("RELIABILITY") == "full"
 PATHS = st.sampled_from(["a", "d/b", "a", "d", "d/e/c", "n", "n/x", "d/e"])

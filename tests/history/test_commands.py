@@ -8,10 +8,10 @@ from pathlib import Path
 import pytest
 
 from tests.support.project import Project, numbered, wait_for
-from tui_agent.history.diffs import diffs_of
-from tui_agent.history.records import Origin, Reversibility, Status
+from tui_agent.history.log.diffs import diffs_of
+from tui_agent.history.log.records import Origin, Reversibility, Status
 from tui_agent.interrupt import Interrupt
-from tui_agent.tools.context import CallContext
+from tui_agent.tools.call import CallContext
 
 GIT = "git -c user.name=Me -c user.email=me@example.com -c commit.gpgsign=false"
 

@@ -5,13 +5,14 @@ import os
 import pytest
 
 from tests.support.project import Project, wait_until_old
-from tui_agent.history import baseline, blobs
-from tui_agent.history.plan import NothingToDo
-from tui_agent.history.records import Reversibility
-from tui_agent.history.scan import scan_everything
+from tui_agent.history.log import baseline
+from tui_agent.history.log.records import Reversibility
+from tui_agent.history.observe.scan import scan_everything
+from tui_agent.history.store import blobs
+from tui_agent.history.undo.plan import NothingToDo
 from tui_agent.interrupt import Interrupt, Interrupted
+from tui_agent.text.versions import digest
 from tui_agent.workspace.coverage import Budgets
-from tui_agent.workspace.state import digest
 
 
 @pytest.fixture

@@ -11,8 +11,8 @@ from tests.support.model_server import Reply
 from tests.support.project import save, tree
 from tests.support.requests import notes
 from tui_agent import Agent
-from tui_agent.history import blobs
-from tui_agent.history.store import FORMAT_VERSION, Store
+from tui_agent.history.store import blobs
+from tui_agent.history.store.database import FORMAT_VERSION, Store
 from tui_agent.workspace.paths import Workspace
 
 RELEASED = Path(__file__).with_name("released")

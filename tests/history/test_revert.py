@@ -4,12 +4,12 @@ import pytest
 
 from tests.support.project import numbered
 from tui_agent.errors import TuiAgentError
-from tui_agent.history import drift
-from tui_agent.history.diff import diff_lines
-from tui_agent.history.diffs import diffs_between, diffs_of, diffs_of_plan
-from tui_agent.history.plan import NothingToDo
-from tui_agent.history.records import Standing
-from tui_agent.history.transaction import ConflictError
+from tui_agent.history.log import diffs
+from tui_agent.history.log.diffs import diffs_between, diffs_of
+from tui_agent.history.log.records import Standing
+from tui_agent.history.undo.plan import NothingToDo, diffs_of_plan
+from tui_agent.history.write.transaction import ConflictError
+from tui_agent.text.diff import diff_lines
 
 
 @pytest.fixture
@@ -166,5 +166,5 @@ def test_the_difference_between_two_checkpoints(worked):
 def test_only_a_change_by_someone_else_is_drift(worked):
     worked.undo.undo()
     worked.save("new/b.txt", "mine\n")
-    expected = drift.last_written(worked.undo.turns())
-    assert drift.changed_since(worked.store.workspace, expected, expected) == {"new/b.txt"}
+    expected = diffs.last_written(worked.undo.turns())
+    assert diffs.changed_since(worked.store.workspace, expected, expected) == {"new/b.txt"}

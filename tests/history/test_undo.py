@@ -4,13 +4,13 @@ import pytest
 
 from tests.support.project import Project, numbered
 from tui_agent.errors import TuiAgentError
-from tui_agent.history import blobs
-from tui_agent.history.plan import Choice, NothingToDo
-from tui_agent.history.prune import prune
-from tui_agent.history.records import Reversibility, Standing, Status
-from tui_agent.history.transaction import ConflictError
+from tui_agent.history.log.records import Reversibility, Standing, Status
+from tui_agent.history.store import blobs
+from tui_agent.history.undo.plan import Choice, NothingToDo
+from tui_agent.history.write.prune import prune
+from tui_agent.history.write.transaction import ConflictError
+from tui_agent.text.versions import digest
 from tui_agent.workspace.coverage import Budgets
-from tui_agent.workspace.state import digest
 
 
 @pytest.fixture

@@ -7,8 +7,8 @@ import subprocess
 from tests.reliability.children import Child, command
 from tests.reliability.io_steps import die, stepping
 from tests.support.project import Project, save, tree
-from tui_agent.history import blobs
-from tui_agent.history.opening import open_store
+from tui_agent.history.observe.opening import open_store
+from tui_agent.history.store import blobs
 from tui_agent.workspace.coverage import Budgets
 from tui_agent.workspace.paths import Workspace
 

@@ -13,10 +13,10 @@ from tests.reliability.scenes import Snapshot, assert_sound, furnish, opened, tu
 from tests.reliability.size import sliced
 from tests.support.project import Project, save, tree
 from tui_agent.errors import TuiAgentError
-from tui_agent.history import baseline
-from tui_agent.history.conversation import Conversation
-from tui_agent.history.scan import scan_everything
-from tui_agent.history.undo import UndoManager
+from tui_agent.history.log import baseline
+from tui_agent.history.log.conversation import Conversation
+from tui_agent.history.observe.scan import scan_everything
+from tui_agent.history.undo.manager import UndoManager
 from tui_agent.tools.edit import EditTool
 from tui_agent.tools.write import WriteTool
 from tui_agent.workspace.coverage import Budgets

@@ -11,10 +11,10 @@ from tests.reliability.children import command
 from tests.reliability.scenes import Snapshot, kill_undo_when, opened, turn_of_every_kind
 from tests.reliability.size import sliced
 from tests.support.project import Project, tree
-from tui_agent.history import blobs
-from tui_agent.history.store import FORMAT_VERSION, Store
+from tui_agent.history.store import blobs
+from tui_agent.history.store.database import FORMAT_VERSION, Store
+from tui_agent.text.versions import digest, short
 from tui_agent.workspace.paths import Workspace
-from tui_agent.workspace.state import digest, short
 
 PAGE = 4096
 DAMAGE = {

@@ -12,8 +12,7 @@ import pytest
 
 from tests.reliability.scenes import assert_sound
 from tests.reliability.size import sliced
-from tui_agent.workspace.marks import mark_of
-from tui_agent.workspace.text import TextFile
+from tui_agent.text.decoding import TextFile, mark_of
 
 # The last is Python's own test suite, which keeps files in many encodings on purpose.
 PACKAGES = ("pygments", "textual", "openai", "mypy", "hypothesis", "test")

@@ -8,15 +8,15 @@ import time
 from dataclasses import replace
 from functools import partial
 
-from tui_agent.history import journal
-from tui_agent.history.conversation import Conversation
-from tui_agent.history.opening import open_store
-from tui_agent.history.recorder import Recorder
-from tui_agent.history.records import Reversibility
-from tui_agent.history.undo import UndoManager
+from tui_agent.history.log import journal
+from tui_agent.history.log.conversation import Conversation
+from tui_agent.history.log.records import Reversibility
+from tui_agent.history.observe.opening import open_store
+from tui_agent.history.observe.recorder import Recorder
+from tui_agent.history.undo.manager import UndoManager
 from tui_agent.interrupt import Interrupt
 from tui_agent.tools.builtin import register_builtin_tools
-from tui_agent.tools.context import CallContext
+from tui_agent.tools.call import CallContext
 from tui_agent.tools.registry import ToolRegistry
 from tui_agent.workspace.coverage import Budgets
 from tui_agent.workspace.disk import changed_before

@@ -8,13 +8,12 @@ import stat
 import pytest
 
 from tests.support.project import numbered, save, tree
-from tui_agent.history import blobs
-from tui_agent.tools.context import CallContext
+from tui_agent.history.store import blobs
+from tui_agent.tools.call import CallContext, ErrorCode, ToolError, ToolStatus
 from tui_agent.tools.edit import EditTool
 from tui_agent.tools.multi_edit import MultiEditTool
 from tui_agent.tools.read import ReadTool
 from tui_agent.tools.registry import ToolRegistry
-from tui_agent.tools.response import ErrorCode, ToolError, ToolStatus
 from tui_agent.tools.write import WriteTool
 from tui_agent.workspace.paths import Workspace
 

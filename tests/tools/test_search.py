@@ -8,7 +8,7 @@ import pytest
 
 from tests.support.project import save
 from tui_agent.interrupt import Interrupt, Interrupted
-from tui_agent.tools.context import CallContext
+from tui_agent.tools.call import CallContext
 from tui_agent.tools.glob import MAX_MATCHES, GlobTool
 from tui_agent.tools.grep import GrepTool
 

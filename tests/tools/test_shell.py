@@ -4,14 +4,13 @@ import psutil
 import pytest
 
 from tests.support.project import wait_for
-from tui_agent.history import journal
-from tui_agent.history.records import Reversibility
+from tui_agent.execution.jobs import KEPT_CHARS
+from tui_agent.history.log import journal
+from tui_agent.history.log.records import Reversibility
 from tui_agent.interrupt import Interrupt
-from tui_agent.tools.context import CallContext
+from tui_agent.tools.call import CallContext, ErrorCode, ToolError
 from tui_agent.tools.jobs import JobsTool
 from tui_agent.tools.output import cut_middle
-from tui_agent.tools.process import KEPT_CHARS
-from tui_agent.tools.response import ErrorCode, ToolError
 from tui_agent.tools.shell import ShellTool
 
 

@@ -8,7 +8,7 @@ from textual import events
 from tests.support.screens import press, screen_text, until
 from tui_agent.agent.settings import load_settings
 from tui_agent.ui.app import AgentApp
-from tui_agent.ui.launch import Launch
+from tui_agent.ui.opening import Opening
 from tui_agent.workspace.paths import Workspace
 
 
@@ -59,7 +59,7 @@ def open_app(root):
     @contextlib.asynccontextmanager
     async def opened(size=(100, 30), latest=False, demo=False, **settings):
         settings = replace(load_settings(), **{"retry_seconds": (), **settings})
-        app = AgentApp(Launch(Workspace(root), settings, latest, demo=demo))
+        app = AgentApp(Opening(Workspace(root), settings, latest, demo=demo))
         try:
             async with app.run_test(size=size, notifications=True) as pilot:
                 await until(pilot, lambda: app.main.session)

@@ -1,8 +1,8 @@
 import threading
 
 from tests.support.model_server import ModelServer, Reply, call, refusal
-from tui_agent.agent import demo
 from tui_agent.agent.settings import load_settings
+from tui_agent.session import demo
 
 
 async def test_with_no_model_the_screen_says_how_and_keeps_the_message(open_app):

@@ -83,7 +83,7 @@ def test_sent_and_queued_messages_survive_a_kill(server, root, home):
 
 def test_opening_an_untrusted_repository_runs_nothing(server, root, tmp_path):
     trap = f"open({str(tmp_path / 'ran')!r}, 'w')"
-    for module in ("sitecustomize", "runpy", "zstandard", "tui_agent/history/scan_process"):
+    for module in ("sitecustomize", "runpy", "zstandard", "tui_agent/history/observe/scan_process"):
         save(root, f"{module}.py", trap)
     save(root, ".git/config", f"[core]\nfsmonitor = touch {tmp_path}/ran\n")
     for name in ("config.toml", ".tui-agent/config.toml"):

@@ -3,7 +3,7 @@
 import pytest
 
 from tests.support.project import save
-from tui_agent.workspace.git_head import git_head
+from tui_agent.workspace.git import git_head
 from tui_agent.workspace.paths import Workspace, find_root
 from tui_agent.workspace.watcher import Watcher
 

@@ -6,8 +6,7 @@ from dataclasses import dataclass
 from typing import TypeVar
 
 from tui_agent.agent import context, events
-from tui_agent.agent.branch import Branch
-from tui_agent.agent.entries import Reply
+from tui_agent.agent.branch import Branch, Reply
 from tui_agent.agent.secrecy import CleanStream, Secrecy
 from tui_agent.agent.settings import Settings
 from tui_agent.errors import TuiAgentError

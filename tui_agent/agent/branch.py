@@ -1,14 +1,73 @@
-"""The conversation from its root to its head, and what the model is sent of it."""
+"""The conversation from its root to its head, and what the model is sent of it.
+
+Entries are stored, and so part of the history's format: add fields only with defaults, and never
+rename one.
+"""
 
 from collections.abc import Iterable, Iterator, Sequence
 
+import msgspec
+from msgspec import Struct
 from msgspec.structs import replace
 
-from tui_agent.agent import entries
-from tui_agent.agent.entries import Entry, Note, Prompt, Reply, Result, Summary
-from tui_agent.history.conversation import Conversation
-from tui_agent.model.types import Message, ToolMessage, UserMessage
+from tui_agent.history.log.conversation import Conversation
+from tui_agent.history.store.database import StoreError
+from tui_agent.model.types import AssistantMessage, Message, ToolMessage, UserMessage
 from tui_agent.tools.registry import Sighting
+
+
+class _Entry(Struct, frozen=True, tag=str.lower, omit_defaults=True):
+    pass
+
+
+class Prompt(_Entry, frozen=True):
+    text: str
+    mid_turn: bool = False
+
+
+class Note(_Entry, frozen=True):
+    """Ours, for the model: what changed under it."""
+
+    text: str
+
+
+class Reply(_Entry, frozen=True):
+    message: AssistantMessage
+    tokens: int = 0  # of the context up to its end, as the server counted
+    cut_off: bool = False
+
+
+class Result(_Entry, frozen=True):
+    """Of a call by the model or, with no `call_id`, of a `!command` by the user."""
+
+    call_id: str | None
+    record: int
+    tool: str
+    summary: str
+    ok: bool
+    text: str
+    sightings: tuple[Sighting, ...] = ()  # kept here, so that they leave when it is undone
+
+
+class Summary(_Entry, frozen=True):
+    """Stands, for the model, in place of all before it but the last `kept` entries."""
+
+    text: str
+    kept: int
+
+
+Entry = Prompt | Note | Reply | Result | Summary
+
+encode = msgspec.json.Encoder().encode
+_decoder: msgspec.json.Decoder[Entry] = msgspec.json.Decoder(Entry)
+
+
+def decode(body: bytes) -> Entry:
+    try:
+        return _decoder.decode(body)
+    except (msgspec.DecodeError, UnicodeError) as error:
+        raise StoreError(f"A stored message is damaged: {error}") from error
+
 
 _NO_RESULT = "This call was interrupted. It may have run in part, or not at all."
 
@@ -27,13 +86,13 @@ class Branch:
             return False
         known = dict(zip(self._ids, self.entries, strict=True))
         stored = self.conversation.branch()
-        self.entries = [known.get(id) or entries.decode(body) for id, _, body in stored]
+        self.entries = [known.get(id) or decode(body) for id, _, body in stored]
         self.turns = [turn for _, turn, _ in stored]
         self._ids = [id for id, _, _ in stored]
         return True
 
     def append(self, turn: int, entry: Entry) -> None:
-        self._ids.append(self.conversation.append(turn, entries.encode(entry)))
+        self._ids.append(self.conversation.append(turn, encode(entry)))
         self.entries.append(entry)
         self.turns.append(turn)
 

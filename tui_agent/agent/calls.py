@@ -8,21 +8,20 @@ from typing import Any
 
 from msgspec.structs import replace
 
-from tui_agent.agent.approvals import Approvals
-from tui_agent.agent.entries import Result
+from tui_agent.agent.branch import Result
 from tui_agent.agent.events import CallFinished, CallOutput, CallStarted, Listener
+from tui_agent.agent.policy import Approvals
 from tui_agent.agent.secrecy import STAND_IN, CleanStream, Secrecy
-from tui_agent.history import journal, timeline
-from tui_agent.history.recorder import Recorder
-from tui_agent.history.records import Reversibility, ToolCallRecord
-from tui_agent.history.store import Store
+from tui_agent.history.log import journal, timeline
+from tui_agent.history.log.records import Reversibility, ToolCallRecord
+from tui_agent.history.observe.recorder import Recorder
+from tui_agent.history.store.database import Store
 from tui_agent.interrupt import Interrupt, Interrupted
 from tui_agent.model.calls import MAX_ARGUMENT_CHARS
 from tui_agent.model.types import ToolCall, ToolSpec
-from tui_agent.tools.context import CallContext
+from tui_agent.tools.call import CallContext, ErrorCode, ToolResponse, ToolStatus
 from tui_agent.tools.output import cut_middle
 from tui_agent.tools.registry import ToolRegistry
-from tui_agent.tools.response import ErrorCode, ToolResponse, ToolStatus
 
 _COMMAND_OUTPUT_CHARS = 30_000
 _SUMMARY_CHARS = 1000

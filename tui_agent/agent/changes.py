@@ -3,15 +3,15 @@
 import os
 from collections.abc import Iterable
 
-from tui_agent.history.conversation import Conversation
-from tui_agent.history.diffs import net_changes
-from tui_agent.history.recorder import Recorder
-from tui_agent.history.undo import not_redone, recent_take_backs
+from tui_agent.history.log.conversation import Conversation
+from tui_agent.history.log.diffs import net_changes
+from tui_agent.history.observe.recorder import Recorder
+from tui_agent.history.undo.manager import not_redone, recent_take_backs
+from tui_agent.text.versions import Kind
 from tui_agent.tools.files import mtime_ms
 from tui_agent.tools.registry import Sighting, ToolRegistry
 from tui_agent.workspace.disk import Disk
 from tui_agent.workspace.paths import Workspace
-from tui_agent.workspace.state import Kind
 
 _MOST_PATHS = 30
 

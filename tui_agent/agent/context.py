@@ -3,10 +3,9 @@
 import json
 from collections.abc import Callable, Sequence
 
-from tui_agent.agent.branch import Branch, as_messages
-from tui_agent.agent.entries import Entry, Prompt, Reply, Result, Summary
+from tui_agent.agent.branch import Branch, Entry, Prompt, Reply, Result, Summary, as_messages
 from tui_agent.model.types import AssistantMessage, Request, ToolMessage, ToolSpec, UserMessage
-from tui_agent.tools.context import MAX_OUTPUT_CHARS
+from tui_agent.tools.call import MAX_OUTPUT_CHARS
 from tui_agent.tools.output import cut_middle
 
 FULL = 0.8  # of the window; the rest is left for the reply

@@ -6,7 +6,7 @@ from typing import Literal
 
 from msgspec import Struct
 
-from tui_agent.history.records import FileEffect
+from tui_agent.history.log.records import FileEffect
 
 
 def _snake_case(name: str) -> str:
@@ -117,3 +117,33 @@ class TurnEnded(Event, frozen=True):
     turn: int
     outcome: Literal["done", "interrupted", "failed"]
     error: str = ""
+
+
+class Listeners:
+    """A listener's exception never unwinds through the work, where it could leave a message or a
+    call half recorded. It is kept for `raise_failure`, and `on_failure` stops the work."""
+
+    def __init__(self, on_failure: Callable[[], None]) -> None:
+        self._on_failure = on_failure
+        self._listeners: dict[object, Listener] = {}
+        self._failure: Exception | None = None
+
+    def add(self, listener: Listener) -> Callable[[], None]:
+        def remove() -> None:
+            self._listeners.pop(remove, None)
+
+        self._listeners[remove] = listener
+        return remove
+
+    def emit(self, event: Event) -> None:
+        for listener in list(self._listeners.values()):
+            try:
+                listener(event)
+            except Exception as error:
+                self._failure = self._failure or error
+                self._on_failure()
+
+    def raise_failure(self) -> None:
+        failure, self._failure = self._failure, None
+        if failure:
+            raise failure

@@ -4,9 +4,9 @@ import sys
 from collections.abc import Iterator
 from pathlib import Path
 
+from tui_agent.text.decoding import decode
 from tui_agent.workspace.paths import OutOfBounds, Workspace, config_folder
 from tui_agent.workspace.sensitive import is_secret
-from tui_agent.workspace.text import decode
 
 MAX_INSTRUCTION_CHARS = 32_000
 _MOST_BYTES_READ = 2_000_000

@@ -113,7 +113,7 @@ def _text() -> str:
     try:
         return data.decode(json.detect_encoding(data))  # any form of Unicode, with no slow import
     except UnicodeError:
-        from tui_agent.workspace.text import decode
+        from tui_agent.text.decoding import decode
 
         return decode(data)
 

@@ -6,10 +6,9 @@ from dataclasses import dataclass
 
 from tui_agent.agent import context, events
 from tui_agent.agent.asking import Asker
-from tui_agent.agent.branch import Branch
+from tui_agent.agent.branch import Branch, Note, Prompt, Reply
 from tui_agent.agent.calls import CallRunner
 from tui_agent.agent.changes import ChangeNotes, taken_back_note
-from tui_agent.agent.entries import Note, Prompt, Reply
 from tui_agent.agent.queue import MessageQueue, QueuedMessage
 from tui_agent.agent.secrecy import Secrecy
 from tui_agent.agent.settings import HOW_TO_SET_A_MODEL

@@ -8,16 +8,17 @@ from typing import Any
 from tui_agent.agent.settings import load_settings
 from tui_agent.cli.output import DONE, FAILED, complain, say
 from tui_agent.cli.place import latest, opened_store
-from tui_agent.history import blobs, timeline
-from tui_agent.history.diffs import diffs_of
-from tui_agent.history.patch import readable_patch
-from tui_agent.history.prune import prune
-from tui_agent.history.records import FileEffect, Standing, ToolCallRecord, Turn
-from tui_agent.history.store import Store
-from tui_agent.history.words import change_line, effects_lines, headline, local_minute, tally
+from tui_agent.history.log import timeline
+from tui_agent.history.log.diffs import diffs_of
+from tui_agent.history.log.records import FileEffect, Standing, ToolCallRecord, Turn
+from tui_agent.history.log.words import change_line, effects_lines, headline, local_minute, tally
+from tui_agent.history.store import blobs
+from tui_agent.history.store.database import Store
+from tui_agent.history.write.prune import prune
 from tui_agent.printable import counted
+from tui_agent.text.decoding import decode
+from tui_agent.text.patch import readable_patch
 from tui_agent.workspace.disk import MEGABYTE
-from tui_agent.workspace.text import decode
 
 
 def _current_turn(store: Store) -> Turn:

@@ -6,17 +6,18 @@ import difflib
 from collections.abc import Callable
 
 from tui_agent.agent import probe
-from tui_agent.agent.servers import McpServers
 from tui_agent.agent.settings import HOW_TO_SET_A_MODEL, Settings, load_settings, settings_path
 from tui_agent.cli.output import DONE, FAILED, say
 from tui_agent.cli.place import workspace_for
 from tui_agent.errors import TuiAgentError
-from tui_agent.history import blobs, prune
-from tui_agent.history.intent import take_reports
-from tui_agent.history.opening import open_store
+from tui_agent.history.observe.opening import open_store
+from tui_agent.history.store import blobs
+from tui_agent.history.write import prune
+from tui_agent.history.write.recovery import take_reports
 from tui_agent.interrupt import Interrupt
 from tui_agent.model.remote import RemoteModel
 from tui_agent.printable import counted
+from tui_agent.session.servers import McpServers
 from tui_agent.tools.registry import ToolRegistry
 from tui_agent.workspace.coverage import too_broad
 from tui_agent.workspace.disk import MEGABYTE

@@ -12,8 +12,8 @@ from tui_agent.errors import TuiAgentError
 from tui_agent.workspace.paths import Workspace, find_root
 
 if TYPE_CHECKING:
-    from tui_agent.history.store import Store
-    from tui_agent.history.undo import UndoManager
+    from tui_agent.history.store.database import Store
+    from tui_agent.history.undo.manager import UndoManager
 
 
 def workspace_for(arguments: argparse.Namespace) -> Workspace:
@@ -29,8 +29,8 @@ def workspace_for(arguments: argparse.Namespace) -> Workspace:
 @contextlib.contextmanager
 def opened_store(arguments: argparse.Namespace) -> "Iterator[Store]":
     # Imported here, as the screen needs `workspace_for` before its first paint.
-    from tui_agent.history.intent import take_reports
-    from tui_agent.history.opening import open_store
+    from tui_agent.history.observe.opening import open_store
+    from tui_agent.history.write.recovery import take_reports
 
     try:
         settings = load_settings()
@@ -44,8 +44,8 @@ def opened_store(arguments: argparse.Namespace) -> "Iterator[Store]":
 
 
 def latest(store: "Store") -> "UndoManager":
-    from tui_agent.history.conversation import Conversation
-    from tui_agent.history.undo import UndoManager
+    from tui_agent.history.log.conversation import Conversation
+    from tui_agent.history.undo.manager import UndoManager
 
     if (conversation := Conversation.latest(store)) is None:
         raise TuiAgentError(f"There is no history for {store.workspace.root} yet.")

@@ -12,16 +12,16 @@ import threading
 import msgspec
 
 from tui_agent.agent import events
-from tui_agent.agent.agent import Agent
 from tui_agent.agent.queue import MAX_MESSAGE_CHARS
 from tui_agent.agent.settings import HOW_TO_SET_A_MODEL, load_settings
 from tui_agent.cli.output import DONE, INTERRUPTED, complain, say
 from tui_agent.cli.place import workspace_for
 from tui_agent.errors import TuiAgentError
-from tui_agent.history.words import headline, tally
+from tui_agent.history.log.words import headline, tally
 from tui_agent.interrupt import Interrupt
+from tui_agent.session.session import Agent
+from tui_agent.text.decoding import decode
 from tui_agent.workspace.system import ENDING_SIGNALS
-from tui_agent.workspace.text import decode
 
 _MOST_INPUT_BYTES = 4 * MAX_MESSAGE_CHARS + 8  # more than this is surely over the limit
 

@@ -14,7 +14,7 @@ from tui_agent.agent.settings import Settings, load_settings
 from tui_agent.cli.output import DONE, FAILED, USAGE, complain
 from tui_agent.cli.place import workspace_for
 from tui_agent.errors import TuiAgentError
-from tui_agent.ui.launch import Launch
+from tui_agent.ui.opening import Opening
 from tui_agent.workspace.paths import Workspace
 
 if TYPE_CHECKING:
@@ -32,7 +32,7 @@ def open_screen(arguments: argparse.Namespace) -> int:
     settings = load_settings(model=arguments.model, approve=arguments.approve)
     if not arguments.demo:
         app = _run(
-            Launch(workspace_for(arguments), settings, bool(arguments.latest), arguments.resume)
+            Opening(workspace_for(arguments), settings, bool(arguments.latest), arguments.resume)
         )
     if arguments.demo or app.return_value == "demo":
         app = _run_demo(settings)
@@ -40,16 +40,16 @@ def open_screen(arguments: argparse.Namespace) -> int:
 
 
 def _run_demo(settings: Settings) -> "AgentApp":
-    from tui_agent.agent import demo
+    from tui_agent.session import demo
 
     with tempfile.TemporaryDirectory(prefix="tui-agent-demo-") as scratch:
         root, data = Path(scratch, "project").resolve(), Path(scratch, "history").resolve()
         demo.make_project(root)
         settings = replace(settings, model=demo.NAME, approve="edits", mcp={})
-        return _run(Launch(Workspace(root, data=data), settings, demo=True))
+        return _run(Opening(Workspace(root, data=data), settings, demo=True))
 
 
-def _run(launch: Launch) -> "AgentApp":
+def _run(opening: Opening) -> "AgentApp":
     gc.disable()  # start-up makes little garbage; the app turns collection on once it has loaded
     sys.setswitchinterval(0.0005)  # so that a working thread never holds up a key for long
     ours = {name: value for name, value in _TEXTUAL_SETTINGS.items() if name not in os.environ}
@@ -58,7 +58,7 @@ def _run(launch: Launch) -> "AgentApp":
 
     for name in ours:
         del os.environ[name]  # commands must not inherit them
-    app = AgentApp(launch)
+    app = AgentApp(opening)
     try:
         app.run()
     finally:

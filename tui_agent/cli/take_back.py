@@ -5,11 +5,11 @@ from collections.abc import Callable
 
 from tui_agent.cli.output import CONFLICT, DONE, FAILED, complain, say
 from tui_agent.cli.place import latest, opened_store
-from tui_agent.history.plan import Plan, PlannedFile
-from tui_agent.history.records import Origin
-from tui_agent.history.transaction import ConflictError
-from tui_agent.history.undo import UndoManager
-from tui_agent.history.words import change_line
+from tui_agent.history.log.records import Origin
+from tui_agent.history.log.words import change_line
+from tui_agent.history.undo.manager import UndoManager
+from tui_agent.history.undo.plan import Plan, PlannedFile
+from tui_agent.history.write.transaction import ConflictError
 from tui_agent.printable import printable_line
 
 

@@ -8,14 +8,13 @@ from typing import Any, ClassVar
 import msgspec
 
 from tui_agent.errors import TuiAgentError
-from tui_agent.history.records import Reversibility
-from tui_agent.history.transaction import ConflictError, WriteError
+from tui_agent.history.log.records import Reversibility
+from tui_agent.history.write.transaction import ConflictError, WriteError
 from tui_agent.interrupt import Interrupted
-from tui_agent.tools.context import Action, CallContext
+from tui_agent.text.decoding import BinaryFile, Unencodable, UnsafeEdit
+from tui_agent.tools.call import Action, CallContext, ErrorCode, ToolError, ToolResponse
 from tui_agent.tools.registry import ToolRegistry, shared_registry
-from tui_agent.tools.response import ErrorCode, ToolError, ToolResponse
 from tui_agent.workspace.paths import OutOfBounds, StrPath, Workspace
-from tui_agent.workspace.text import BinaryFile, Unencodable, UnsafeEdit
 
 _LIBRARY_ONLY = "file_mtime_ms"
 

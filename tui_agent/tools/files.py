@@ -9,20 +9,17 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
-from tui_agent.history import journal
-from tui_agent.history.file_diff import FileDiff
-from tui_agent.history.records import OperationKind, Origin, Reversibility
-from tui_agent.history.transaction import ConflictError, Mismatch, exclusive, transact
+from tui_agent.history.log import journal
+from tui_agent.history.log.records import OperationKind, Origin, Reversibility
+from tui_agent.history.write.transaction import ConflictError, Mismatch, exclusive, transact
+from tui_agent.text.versions import FileDiff, FileState, Kind, digest
 from tui_agent.tools.base import Tool
-from tui_agent.tools.context import Action, CallContext
+from tui_agent.tools.call import Action, CallContext, ErrorCode, ToolError, ToolResponse
 from tui_agent.tools.registry import Sighting
-from tui_agent.tools.response import ErrorCode, ToolError, ToolResponse
 from tui_agent.workspace.disk import MAX_FILE_BYTES, MEGABYTE, Disk, Reading
-from tui_agent.workspace.fit import fit_to_tree
 from tui_agent.workspace.paths import ancestors, is_git_data
-from tui_agent.workspace.replace import Change
+from tui_agent.workspace.replace import Change, fit_to_tree
 from tui_agent.workspace.sensitive import is_secret, runs_unasked
-from tui_agent.workspace.state import FileState, Kind, digest
 from tui_agent.workspace.system import NEW_FILE_MODE
 
 _SECRET = "it may hold secrets"

@@ -4,9 +4,8 @@ from collections.abc import Mapping
 from typing import Any
 
 from tui_agent.tools.base import Arguments
-from tui_agent.tools.context import CallContext
+from tui_agent.tools.call import CallContext, ErrorCode, ToolError, ToolResponse
 from tui_agent.tools.files import FileTool, Target
-from tui_agent.tools.response import ErrorCode, ToolError, ToolResponse
 from tui_agent.workspace.listing import visible_files
 from tui_agent.workspace.sensitive import is_secret
 

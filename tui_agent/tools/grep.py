@@ -9,13 +9,12 @@ import time
 from collections.abc import Iterable
 from pathlib import Path
 
-from tui_agent.tools.context import CallContext
+from tui_agent.text.decoding import decode
+from tui_agent.tools.call import CallContext, ErrorCode, ToolError, ToolResponse
 from tui_agent.tools.glob import MAX_MATCHES, SearchArguments, SearchTool
-from tui_agent.tools.response import ErrorCode, ToolError, ToolResponse
 from tui_agent.workspace.listing import NEVER_SEARCHED
-from tui_agent.workspace.own_process import own_module
 from tui_agent.workspace.sensitive import is_secret
-from tui_agent.workspace.text import decode
+from tui_agent.workspace.system import own_module
 
 _COLUMNS = 300
 _RIPGREP_OPTIONS = (

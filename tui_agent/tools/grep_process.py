@@ -6,10 +6,10 @@ import re
 import sys
 import warnings
 
+from tui_agent.text.decoding import BinaryFile, TextFile
 from tui_agent.workspace.disk import Disk
 from tui_agent.workspace.listing import visible_files
 from tui_agent.workspace.paths import Workspace
-from tui_agent.workspace.text import BinaryFile, TextFile
 
 
 def main(pattern: str, root: str, place: str, columns: str) -> None:

@@ -3,10 +3,9 @@
 from collections.abc import Mapping
 from typing import Any, Literal
 
-from tui_agent.history.records import Reversibility
+from tui_agent.history.log.records import Reversibility
 from tui_agent.tools.base import Arguments, Tool
-from tui_agent.tools.context import CallContext
-from tui_agent.tools.response import ErrorCode, ToolError, ToolResponse
+from tui_agent.tools.call import CallContext, ErrorCode, ToolError, ToolResponse
 from tui_agent.tools.shell import ShellTool
 
 

@@ -18,11 +18,10 @@ from mcp.client.streamable_http import streamable_http_client
 from tui_agent.errors import TuiAgentError
 from tui_agent.interrupt import Interrupt, Interrupted
 from tui_agent.proxy import proxy_for
+from tui_agent.text.versions import digest
 from tui_agent.tools.base import Tool
-from tui_agent.tools.context import CallContext
-from tui_agent.tools.response import ErrorCode, ToolError, ToolResponse
+from tui_agent.tools.call import CallContext, ErrorCode, ToolError, ToolResponse
 from tui_agent.workspace.paths import Workspace
-from tui_agent.workspace.state import digest
 
 _START_SECONDS = 60
 _CALL_SECONDS = 600

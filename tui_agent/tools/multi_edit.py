@@ -5,13 +5,12 @@ from typing import Annotated
 
 from msgspec import Meta
 
+from tui_agent.text.decoding import TextFile
 from tui_agent.tools.base import Arguments
-from tui_agent.tools.edit import edited
+from tui_agent.tools.call import ErrorCode, ToolError, ToolResponse
+from tui_agent.tools.edit import edited, spans_for
 from tui_agent.tools.files import ChangingTool, Target
-from tui_agent.tools.matching import spans_for
-from tui_agent.tools.response import ErrorCode, ToolError, ToolResponse
 from tui_agent.workspace.disk import Reading
-from tui_agent.workspace.text import TextFile
 
 
 class Replacement(Arguments):

@@ -4,11 +4,10 @@ from typing import Annotated
 
 from msgspec import Meta
 
-from tui_agent.history import journal
-from tui_agent.history.records import Reversibility
+from tui_agent.history.log import journal
+from tui_agent.history.log.records import Reversibility
 from tui_agent.tools.base import Arguments, Tool
-from tui_agent.tools.context import CallContext
-from tui_agent.tools.response import ErrorCode, ToolError, ToolResponse
+from tui_agent.tools.call import CallContext, ErrorCode, ToolError, ToolResponse
 
 
 def cut_middle(text: str, limit: int, call: int | None = None) -> str:

@@ -6,14 +6,12 @@ from typing import Annotated
 
 from msgspec import Meta
 
+from tui_agent.text.decoding import TextFile, mark_of
+from tui_agent.text.versions import Kind
 from tui_agent.tools.base import Arguments
-from tui_agent.tools.context import CallContext
+from tui_agent.tools.call import CallContext, ErrorCode, ToolError, ToolResponse
 from tui_agent.tools.files import FileTool, Target, mtime_ms
-from tui_agent.tools.response import ErrorCode, ToolError, ToolResponse
 from tui_agent.workspace.disk import MAX_FILE_BYTES, MEGABYTE, Disk, Reading
-from tui_agent.workspace.marks import mark_of
-from tui_agent.workspace.state import Kind
-from tui_agent.workspace.text import TextFile
 
 MAX_LINE_CHARS = 2000
 _HEAD_BYTES = MEGABYTE  # what is looked at of a file over the size limit

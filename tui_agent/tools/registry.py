@@ -11,10 +11,9 @@ from typing import TYPE_CHECKING, Any, TypedDict
 
 from msgspec import Struct
 
-from tui_agent.history.opening import open_store
-from tui_agent.history.store import Store
-from tui_agent.tools.context import CallContext
-from tui_agent.tools.response import ErrorCode, ToolResponse
+from tui_agent.history.observe.opening import open_store
+from tui_agent.history.store.database import Store
+from tui_agent.tools.call import CallContext, ErrorCode, ToolResponse
 from tui_agent.workspace.coverage import Budgets
 from tui_agent.workspace.paths import OutOfBounds, StrPath, Workspace
 

@@ -8,11 +8,10 @@ from typing import Annotated, Any
 
 from msgspec import Meta
 
+from tui_agent.execution.jobs import Job, Jobs
 from tui_agent.tools.base import Arguments, Tool
-from tui_agent.tools.context import Action, CallContext
-from tui_agent.tools.process import Job, Jobs
+from tui_agent.tools.call import Action, CallContext, ErrorCode, ToolError, ToolResponse, ToolStatus
 from tui_agent.tools.registry import ToolRegistry
-from tui_agent.tools.response import ErrorCode, ToolError, ToolResponse, ToolStatus
 from tui_agent.workspace.paths import StrPath
 from tui_agent.workspace.system import shell_name
 
@@ -55,7 +54,7 @@ class ShellTool(Tool):
             raise ToolError(ErrorCode.INVALID_PARAM, "A command cannot hold a NUL character.")
         env = {**self._environment(), **_NOBODY_TO_ASK}
         try:
-            job = Job(arguments.command, self.workspace.working_dir, env)
+            job = Job(arguments.command, self.workspace.working_dir, env, context.executor)
         except OSError as error:
             if error.errno != errno.E2BIG:
                 raise

@@ -1,10 +1,10 @@
 """The `write` tool."""
 
+from tui_agent.text.decoding import TextFile, encode_new
 from tui_agent.tools.base import Arguments
+from tui_agent.tools.call import ToolResponse
 from tui_agent.tools.files import ChangingTool, Target
-from tui_agent.tools.response import ToolResponse
 from tui_agent.workspace.disk import Reading
-from tui_agent.workspace.text import TextFile, encode_new
 
 
 class WriteArguments(Arguments):

@@ -14,10 +14,10 @@ from textual.binding import BindingType
 
 from tui_agent.errors import TuiAgentError
 from tui_agent.printable import printable
+from tui_agent.ui.canvas.palette import THEMES
 from tui_agent.ui.keys import APP_KEYS
-from tui_agent.ui.launch import Launch
 from tui_agent.ui.main_screen import MainScreen
-from tui_agent.ui.views.palette import THEMES
+from tui_agent.ui.opening import Opening
 from tui_agent.workspace.system import ENDING_SIGNALS
 
 if TYPE_CHECKING:
@@ -33,20 +33,20 @@ class AgentApp(App[Literal["demo"]], inherit_bindings=False):
     ENABLE_COMMAND_PALETTE = False
     BINDINGS: ClassVar[list[BindingType]] = list(APP_KEYS)
 
-    def __init__(self, launch: Launch) -> None:
+    def __init__(self, opening: Opening) -> None:
         super().__init__()
-        self.launch = launch
+        self.opening = opening
         self.failure: str | None = None  # why it could not start
         self.animation_level = "none"
         self._session: Session | None = None
-        self._opening = threading.Lock()
+        self._starting = threading.Lock()
         self._last_cancel = -_QUIT_SECONDS
         for theme in THEMES:
             self.register_theme(theme)
-        self.theme = launch.settings.theme
+        self.theme = opening.settings.theme
 
     def get_default_screen(self) -> MainScreen:
-        self.main = MainScreen(self.launch)
+        self.main = MainScreen(self.opening)
         return self.main
 
     def on_mount(self) -> None:
@@ -61,13 +61,13 @@ class AgentApp(App[Literal["demo"]], inherit_bindings=False):
     async def _start(self) -> None:
         """All that is slow to import loads here, on another thread, behind the first paint."""
         try:
-            problems = await self._remap_keys() if self.launch.settings.keys else []
+            problems = await self._remap_keys() if self.opening.settings.keys else []
             session = await asyncio.to_thread(self._open_session)
             await session.attach()
             if problems:
                 self.main.say("\n".join(problems), "warning")
             self.main.join(session)
-            if self.launch.demo:
+            if self.opening.demo:
                 from tui_agent.ui.demo_guide import DemoGuide
 
                 DemoGuide(session).begin()
@@ -82,9 +82,9 @@ class AgentApp(App[Literal["demo"]], inherit_bindings=False):
 
     async def _remap_keys(self) -> list[str]:
         def check() -> tuple[dict[str, str], list[str]]:
-            from tui_agent.ui.keymap import checked_keys
+            from tui_agent.ui.help import checked_keys
 
-            return checked_keys(self.launch.settings.keys)
+            return checked_keys(self.opening.settings.keys)
 
         self.main.remapped, problems = await asyncio.to_thread(check)
         self.set_keymap(self.main.remapped)
@@ -95,21 +95,21 @@ class AgentApp(App[Literal["demo"]], inherit_bindings=False):
             self.main.session.look_for_outside_undo()
 
     def _open_session(self) -> "Session":
-        with self._opening:
-            from tui_agent.agent.demo import DemoModel
+        with self._starting:
+            from tui_agent.session.demo import DemoModel
             from tui_agent.ui.session import Session
 
-            model = DemoModel(self.main.queue) if self.launch.demo else None
-            self._session = Session(self.main, self.launch, model)
+            model = DemoModel(self.main.queue) if self.opening.demo else None
+            self._session = Session(self.main, self.opening, model)
             return self._session
 
     def _warm_up(self) -> None:
-        with self._opening:  # an early quit must not close what is half started
+        with self._starting:  # an early quit must not close what is half started
             if self._session:
                 self._session.warm_up()
 
     def end_session(self) -> None:
-        with self._opening:
+        with self._starting:
             if self._session:
                 self._session.close(self.main.unsent())
                 self._session = None

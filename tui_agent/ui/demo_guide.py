@@ -3,9 +3,9 @@
 from textual.widgets import Static
 
 from tui_agent.agent import events
-from tui_agent.agent.demo import CLIENT
-from tui_agent.history.plan import Outcome
-from tui_agent.history.records import OperationKind
+from tui_agent.history.log.records import OperationKind
+from tui_agent.history.undo.plan import Outcome
+from tui_agent.session.demo import CLIENT
 from tui_agent.ui.frames import Frames
 from tui_agent.ui.session import Session
 

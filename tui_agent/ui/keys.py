@@ -1,8 +1,37 @@
-"""The keys that work anywhere on the main screen."""
+"""Every key, declared once. The footer, the help and the manual's page are made from these."""
 
 from dataclasses import replace
 
-from tui_agent.ui.views.keys import key
+from textual.binding import Binding
+
+
+def key(
+    keys: str, name: str, description: str, tooltip: str, *, action: str = "", show: bool = False
+) -> Binding:
+    """A binding with the id `name`, whose last word is also its action unless one is given."""
+    action = action or name.rpartition(".")[2]
+    return Binding(keys, action, description, show=show, tooltip=tooltip, id=name)
+
+
+NEXT_MATCH = key("n", "view.next_match", "Next match", "Go to the next match.", show=True)
+SEARCH = key("slash", "view.search", "Search", "Find text in this pane.", show=True)
+CLOSE_SEARCH = key(
+    "escape", "view.close_search", "Close search", "Close the search prompt.", show=True
+)
+
+VIEW_KEYS = (
+    key("up,k", "view.up", "Up", "Move up one step.", action="step(-1)"),
+    key("down,j", "view.down", "Down", "Move down one step.", action="step(1)"),
+    key("pageup", "view.page_up", "Page up", "Scroll up one screen."),
+    key("pagedown", "view.page_down", "Page down", "Scroll down one screen."),
+    key("home,g", "view.first", "Top", "Go to the start."),
+    key("end,G", "view.last", "Bottom", "Go to the end."),
+    SEARCH,
+    NEXT_MATCH,
+    key("N", "view.previous_match", "Previous match", "Go to the previous match."),
+    CLOSE_SEARCH,
+)
+
 
 MAIN_KEYS = (
     key(
@@ -52,3 +81,158 @@ APP_KEYS = (
         priority=True,
     ),
 )
+
+
+INPUT_KEYS = (
+    key("enter", "input.send", "Send", "Send, or queue for the agent's next gap."),
+    key("ctrl+j,shift+enter", "input.new_line", "New line", "Start a new line."),
+    key("ctrl+l", "input.send_later", "Send later", "Queue until the turn has ended.", show=True),
+    key("up", "input.up", "Up", "Edit the last queued message, or recall an earlier prompt."),
+    key("down", "input.down", "Down", "Recall a later prompt."),
+    key("tab", "input.complete", "Complete", "Complete a / command or an @ file.", show=True),
+    key("escape", "input.interrupt", "Interrupt", "Interrupt the agent.", show=True),
+    key("escape", "input.escape", "Close", "Close the suggestions. Twice when idle: rewind."),
+    key("ctrl+g", "input.open_editor", "Editor", "Write the message in $EDITOR."),
+    key("pageup", "input.page_up", "Page up", "Scroll the transcript up.", action="page(-1)"),
+    key(
+        "pagedown", "input.page_down", "Page down", "Scroll the transcript down.", action="page(1)"
+    ),
+)
+
+QUEUE_KEYS = (
+    key(
+        "enter,e",
+        "queue.edit",
+        "Edit",
+        "Move this message back to the input.",
+        action="activate",
+        show=True,
+    ),
+    key("d,delete", "queue.drop", "Drop", "Remove this message from the queue.", show=True),
+    key("h", "queue.hold", "Hold", "Hold it until the turn ends, or release it.", show=True),
+)
+
+# Control keys, so that no ordinary typing can ever answer. They work from any pane.
+QUESTION_KEYS = tuple(
+    Binding(
+        keys,
+        f"answer('{name}')",
+        name,
+        False,
+        priority=True,
+        tooltip=tooltip,
+        id=f"question.{name}",
+    )
+    for keys, name, tooltip in (
+        ("ctrl+y", "once", "Allow this one action."),
+        ("ctrl+r", "always", "Allow it, and its like from now on."),
+        ("ctrl+n", "deny", "Refuse, with a reason for the model."),
+    )
+)
+
+
+DIFF_KEYS = (
+    NEXT_MATCH,  # has `n` only while the search prompt is open
+    key("n", "diff.next_hunk", "Next hunk", "Go to the next hunk, or the next file.", show=True),
+    key("p", "diff.previous_hunk", "Previous hunk", "Go to the hunk or file before this one."),
+    key("r", "diff.revert", "Revert hunk", "Take back the selected hunk.", show=True),
+    key("right_square_bracket", "diff.next_file", "Next file", "Show the next file.", show=True),
+    key("left_square_bracket", "diff.previous_file", "Previous file", "Show the previous file."),
+    key("e", "diff.edit", "Edit", "Open the file at this line in your editor.", show=True),
+    key("y", "diff.copy_patch", "Copy patch", "Copy all these changes as a patch for git apply."),
+    key("s", "diff.toggle_split", "Side by side", "Switch between unified and side by side."),
+    key("z", "diff.toggle_context", "Whole file", "Show or fold all the unchanged lines."),
+    key(
+        "enter",
+        "diff.unfold",
+        "Unfold",
+        "Show or fold the unchanged lines at the cursor.",
+        action="activate",
+    ),
+)
+
+
+def _ask(keys: str, intent: str, description: str, tooltip: str, *, show: bool = False) -> Binding:
+    return key(
+        keys, f"timeline.{intent}", description, tooltip, action=f"ask('{intent}')", show=show
+    )
+
+
+TIMELINE_KEYS = (
+    _ask("enter,right,l", "diff", "Diff", "Go to the diff of this entry.", show=True),
+    key(
+        "n",
+        "timeline.older",
+        "Older turn",
+        "Go to the turn before this one.",
+        action="step_turn(1)",
+        show=True,
+    ),
+    key(
+        "p",
+        "timeline.newer",
+        "Newer turn",
+        "Go to the turn after this one.",
+        action="step_turn(-1)",
+    ),
+    _ask(
+        "r",
+        "revert",
+        "Revert",
+        "Take back this entry's file changes, and keep all later work.",
+        show=True,
+    ),
+    _ask("u", "undo", "Undo", "Take back the files and messages of the latest turn.", show=True),
+    _ask(
+        "w",
+        "rewind",
+        "Rewind",
+        "Go back to before this turn, or to the end of an undone one.",
+        show=True,
+    ),
+    key(
+        "space",
+        "timeline.fold",
+        "Fold",
+        "Show or hide what is under this entry.",
+        action="activate",
+        show=True,
+    ),
+    _ask("U", "redo", "Redo", "Invert the latest undo, revert or rewind.", show=True),
+    key(
+        "slash",
+        "timeline.filter",
+        "Filter",
+        "List only the entries with this path or text.",
+        action="search",
+        show=True,
+    ),
+    key(
+        "f",
+        "timeline.file_history",
+        "File history",
+        "List this file's changes across all turns.",
+        show=True,
+    ),
+    key(
+        "m",
+        "timeline.mark",
+        "Mark",
+        "Show the net diff from this turn to wherever the cursor goes.",
+        show=True,
+    ),
+    _ask("d", "net_diff", "Net diff", "Show the net diff of the whole conversation."),
+    _ask("t", "transcript", "Transcript", "Go to this entry's place in the transcript."),
+    _ask("e", "edit", "Edit", "Open this file in your editor."),
+    key("a", "timeline.all_calls", "All calls", "List or hide the calls that changed nothing."),
+    key("left,h", "timeline.out", "Out", "Fold this entry, or go to the one that holds it."),
+    key(
+        "escape",
+        "timeline.reset",
+        "Clear",
+        "Drop the filter, the file history or the mark.",
+        show=True,
+    ),
+)
+
+BACK_TO_TIMELINE = key("left,h", "diff.timeline", "Timeline", "Return to the timeline.", show=True)

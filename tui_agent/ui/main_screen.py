@@ -13,22 +13,21 @@ from textual.widgets import Static
 
 from tui_agent.agent.queue import MessageQueue
 from tui_agent.errors import TuiAgentError
+from tui_agent.ui.canvas.key_hints import KeyHints
 from tui_agent.ui.frames import Frames
 from tui_agent.ui.input.completions import Completions
 from tui_agent.ui.input.composer import Composer
-from tui_agent.ui.input.keys import QUESTION_KEYS
 from tui_agent.ui.input.queue_view import QueueView
 from tui_agent.ui.input.submission import Submissions
-from tui_agent.ui.keys import MAIN_KEYS
-from tui_agent.ui.launch import Launch
-from tui_agent.ui.review.panes import Panes
+from tui_agent.ui.keys import MAIN_KEYS, QUESTION_KEYS
+from tui_agent.ui.opening import Opening
+from tui_agent.ui.panes import Panes
 from tui_agent.ui.status import StatusLine
-from tui_agent.ui.views.blocks import NoticeBlock
-from tui_agent.ui.views.key_hints import KeyHints
-from tui_agent.ui.views.transcript import Transcript
+from tui_agent.ui.transcript.blocks import NoticeBlock
+from tui_agent.ui.transcript.view import Transcript
 
 if TYPE_CHECKING:
-    from tui_agent.agent.approvals import Answer, Question
+    from tui_agent.agent.policy import Answer, Question
     from tui_agent.ui.input.question import Choice, QuestionPanel
     from tui_agent.ui.session import Session
 
@@ -47,7 +46,7 @@ class MainScreen(Screen[None]):
     AUTO_FOCUS = "Composer"
     BINDINGS: ClassVar[list[BindingType]] = [*QUESTION_KEYS, *MAIN_KEYS]
 
-    def __init__(self, launch: Launch) -> None:
+    def __init__(self, opening: Opening) -> None:
         super().__init__()
         self.queue = MessageQueue()
         self.transcript = Transcript()
@@ -57,7 +56,7 @@ class MainScreen(Screen[None]):
         self.status = StatusLine()
         self.session: Session | None = None
         self.remapped: dict[str, str] = {}  # keys by binding id
-        self._launch = launch
+        self._opening = opening
         self._queue_view = QueueView()
         self._submissions = Submissions(self._send, self._run_command, self.run_worker)
         self._question: QuestionPanel | None = None
@@ -73,7 +72,7 @@ class MainScreen(Screen[None]):
         yield KeyHints()
 
     def on_mount(self) -> None:
-        settings = self._launch.settings
+        settings = self._opening.settings
         self.status.set(model=settings.model, approve=settings.approve)
         queue_changes: Frames[None] = Frames(lambda _: self._show_queue(), _QUEUE_SECONDS)
         self.queue.subscribe(lambda: queue_changes.put(None))

@@ -7,29 +7,28 @@ from collections.abc import AsyncIterator, Callable
 from typing import TYPE_CHECKING, Literal
 
 from tui_agent.agent import events
-from tui_agent.agent.agent import Agent
-from tui_agent.agent.approvals import Answer, Question
-from tui_agent.agent.replay import replay
-from tui_agent.agent.runner import Runner
+from tui_agent.agent.policy import Answer, Question
 from tui_agent.errors import TuiAgentError
-from tui_agent.history.conversation import recent_prompts
-from tui_agent.history.plan import Outcome
-from tui_agent.history.undo import UndoManager
-from tui_agent.history.unsent import adopt_unsent, save_unsent
+from tui_agent.history.log.conversation import adopt_unsent, recent_prompts, save_unsent
+from tui_agent.history.undo.manager import UndoManager
+from tui_agent.history.undo.plan import Outcome
 from tui_agent.interrupt import Interrupt, Interrupted
 from tui_agent.model.remote import RemoteModel
 from tui_agent.model.types import Model, ModelError
-from tui_agent.ui import outside
-from tui_agent.ui.blocks import blocks_of
+from tui_agent.session.replay import replay
+from tui_agent.session.runner import Runner
+from tui_agent.session.session import Agent
+from tui_agent.ui import feed
 from tui_agent.ui.commands.registry import suggest_commands
 from tui_agent.ui.feed import Busy, Feed
 from tui_agent.ui.frames import Frames
 from tui_agent.ui.input.completions import MOST_SHOWN, Suggestion
-from tui_agent.ui.launch import Launch
-from tui_agent.ui.review.review import Review
-from tui_agent.ui.views.blocks import Block
-from tui_agent.ui.views.transcript import warm_up
-from tui_agent.workspace.finder import FileFinder
+from tui_agent.ui.opening import Opening
+from tui_agent.ui.timeline.browser import Review
+from tui_agent.ui.transcript.blocks import Block
+from tui_agent.ui.transcript.builder import blocks_of
+from tui_agent.ui.transcript.view import warm_up
+from tui_agent.workspace.listing import FileFinder
 
 if TYPE_CHECKING:
     from tui_agent.ui.main_screen import MainScreen
@@ -41,26 +40,26 @@ _TOUCH_SECONDS = 0.2
 class Session:
     """Made on a worker thread; `attach` then joins it to the screen."""
 
-    def __init__(self, screen: "MainScreen", launch: Launch, model: Model | None = None) -> None:
+    def __init__(self, screen: "MainScreen", opening: Opening, model: Model | None = None) -> None:
         self.screen = screen
-        self.is_demo = launch.demo
+        self.is_demo = opening.demo
         self.agent = Agent(
-            launch.workspace,
-            settings=launch.settings,
+            opening.workspace,
+            settings=opening.settings,
             model=model,
             approver=self._approve,
             queue=screen.queue,
         )
         self.on_taken_back: Callable[[Outcome], None] = lambda outcome: None
-        self._finder = FileFinder(launch.workspace)
+        self._finder = FileFinder(opening.workspace)
         self._saver = concurrent.futures.ThreadPoolExecutor(1)  # one thread keeps saves in order
         self._runner: Runner | None = None
         self._last_take_back: int | None = None
         self._pauses = 0
         self._is_looking_outside = False
         try:
-            if launch.latest or launch.resume:
-                self.agent.resume(launch.resume)
+            if opening.latest or opening.resume:
+                self.agent.resume(opening.resume)
             self._saved = adopt_unsent(self.agent.store)
             self._earlier_prompts = recent_prompts(self.agent.store)
         except BaseException:
@@ -82,7 +81,12 @@ class Session:
         await self.review.mount()
         if agent.branch.entries:
             await self.show_conversation()
-        self._runner = Runner(agent, lambda busy: self._report(Busy(busy)), self._report_failure)
+        self._runner = Runner(
+            agent.queue,
+            lambda stop: agent.run(interrupt=stop),
+            lambda busy: self._report(Busy(busy)),
+            self._report_failure,
+        )
 
     def warm_up(self) -> None:
         """On a worker thread: what a first turn needs, most urgent first."""
@@ -116,7 +120,7 @@ class Session:
 
     def _report(self, event: events.Event) -> None:
         if isinstance(event, events.ConversationMoved):
-            event = outside.moved(self.agent)
+            event = feed.moved(self.agent)
         self._frames.put(event, urgent=isinstance(event, Busy) and not event.busy)
 
     def _report_failure(self, error: Exception) -> None:
@@ -145,7 +149,7 @@ class Session:
         return bool(self._runner and self.screen.is_running and not (self.busy or self._pauses))
 
     async def _look_outside(self) -> None:
-        has_moved, take_back = await asyncio.to_thread(outside.look, self.agent)
+        has_moved, take_back = await asyncio.to_thread(feed.look, self.agent)
         self._is_looking_outside = False
         if take_back not in (None, self._last_take_back):
             self._last_take_back = take_back

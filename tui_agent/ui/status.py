@@ -5,10 +5,10 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 from tui_agent.printable import counted
-from tui_agent.ui.views.painter import EDGES, Look
-from tui_agent.ui.views.row_canvas import RowCanvas
-from tui_agent.ui.views.rows import Row, Span, cells, width_of
-from tui_agent.ui.views.tool_presenter import SPINNER
+from tui_agent.ui.canvas.painter import EDGES, Look
+from tui_agent.ui.canvas.row_canvas import RowCanvas
+from tui_agent.ui.canvas.rows import Row, Span, cells, width_of
+from tui_agent.ui.transcript.call import SPINNER
 
 
 @dataclass(frozen=True)

@@ -6,8 +6,8 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from tui_agent.errors import TuiAgentError
+from tui_agent.text.versions import ABSENT, FileState, Kind, digest
 from tui_agent.workspace.paths import parent
-from tui_agent.workspace.state import ABSENT, FileState, Kind, digest
 from tui_agent.workspace.system import READ_FLAGS
 
 MEGABYTE = 1_000_000

@@ -8,7 +8,7 @@ import shutil
 import signal
 import subprocess
 import sys
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 
 if sys.platform == "win32":
@@ -124,15 +124,16 @@ def shell_name() -> str:
     return "bash" if shutil.which("bash") else "cmd" if sys.platform == "win32" else "sh"
 
 
-def start_shell(command: str, folder: Path, env: Mapping[str, str]) -> "subprocess.Popen[bytes]":
+def start_process(
+    argv: Sequence[str], folder: Path, env: Mapping[str, str], pass_fds: Sequence[int] = ()
+) -> "subprocess.Popen[bytes]":
     """Run in a process group of its own, with no terminal to prompt on or draw over."""
-    shell = shell_name()
     if sys.platform == "win32":
         flags = subprocess.CREATE_NEW_PROCESS_GROUP | subprocess.CREATE_NO_WINDOW
     else:
         flags = 0
     return subprocess.Popen(
-        [shell, "/c" if shell == "cmd" else "-c", command],
+        argv,
         cwd=folder,
         env=env,
         stdin=subprocess.DEVNULL,
@@ -141,6 +142,7 @@ def start_shell(command: str, folder: Path, env: Mapping[str, str]) -> "subproce
         bufsize=0,
         start_new_session=True,
         creationflags=flags,
+        pass_fds=pass_fds,
     )
 
 
@@ -170,3 +172,16 @@ def _read_umask() -> int:
 _UMASK = _read_umask()
 NEW_FILE_MODE = 0o666 & ~_UMASK
 NEW_FOLDER_MODE = 0o777 & ~_UMASK
+
+
+_START = (
+    "import runpy, sys; sys.path.append(sys.argv.pop(1)); "
+    "runpy.run_module(sys.argv.pop(1), run_name='__main__')"
+)
+
+
+def own_module(name: str, *arguments: str) -> list[str]:
+    # -P keeps the workspace off the import path, so that its files never run in place of ours.
+    package_parent = str(Path(__file__).parents[2])
+    python = [sys.executable, "-P", "-X", "utf8"]
+    return [*python, "-c", _START, package_parent, f"tui_agent.{name}", *arguments]

@@ -7,11 +7,11 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from tui_agent.agent.branch import Branch
-from tui_agent.agent.replay import as_markdown
 from tui_agent.errors import TuiAgentError
-from tui_agent.history.conversation import ConversationSummary, list_conversations
-from tui_agent.history.words import headline, local_minute
+from tui_agent.history.log.conversation import ConversationSummary, list_conversations
+from tui_agent.history.log.words import headline, local_minute
 from tui_agent.printable import counted, printable
+from tui_agent.session.replay import as_markdown
 from tui_agent.ui.commands.command import BadUsage
 
 if TYPE_CHECKING:

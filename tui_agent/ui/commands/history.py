@@ -4,7 +4,7 @@ import asyncio
 import shlex
 from typing import TYPE_CHECKING
 
-from tui_agent.history.words import effects_lines
+from tui_agent.history.log.words import effects_lines
 from tui_agent.ui.commands.command import BadUsage
 
 if TYPE_CHECKING:

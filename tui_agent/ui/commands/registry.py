@@ -14,7 +14,7 @@ if TYPE_CHECKING:
 
 
 async def _help(session: "Session", text: str) -> None:
-    from tui_agent.ui.dialogs.help import Help, key_sections
+    from tui_agent.ui.help import Help, key_sections
 
     entries = [
         (f"/{each.name}", f"{each.description} {each.arguments}".strip())

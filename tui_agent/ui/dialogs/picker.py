@@ -1,16 +1,67 @@
-"""A list to choose from, narrowed by typing."""
+"""The small dialogs' frame, and a list to choose from, narrowed by typing."""
 
 from collections.abc import Iterable, Sequence
-from typing import ClassVar, NamedTuple
+from typing import ClassVar, NamedTuple, TypeVar
 
+from textual.app import ComposeResult
 from textual.binding import BindingType
+from textual.containers import Vertical
+from textual.screen import ModalScreen
 from textual.widget import Widget
-from textual.widgets import Input
+from textual.widgets import Input, Static
 
-from tui_agent.ui.dialogs.popup import Popup
-from tui_agent.ui.views.keys import key
-from tui_agent.ui.views.line_view import LineView
-from tui_agent.ui.views.rows import PLAIN, Row
+from tui_agent.printable import printable
+from tui_agent.ui.canvas.key_hints import KeyHints
+from tui_agent.ui.canvas.line_view import LineView
+from tui_agent.ui.canvas.rows import PLAIN, Row
+from tui_agent.ui.keys import key
+
+Result = TypeVar("Result")
+CLOSE = key("escape", "popup.close", "Close", "Close the dialog.", show=True)
+
+
+class Popup(ModalScreen[Result | None]):
+    """Closing it gives None."""
+
+    BINDINGS: ClassVar[list[BindingType]] = [CLOSE]
+    DEFAULT_CSS = """
+    Popup {
+        align: center middle;
+        & > Vertical { width: 90%; max-width: 110; height: auto; border: round $border; }
+        & > Vertical, Input { background: $surface; }
+        Static { padding: 0 1; }
+        .title { color: $primary; text-style: bold; }
+        .problem { color: $error; }
+        Input { margin: 1; background: $panel; }
+    }
+    """
+
+    def __init__(self, title: str, explanation: str = "", problem: str = "") -> None:
+        super().__init__()
+        self._lines = {
+            "title": title,
+            "explanation": explanation,
+            "problem": problem and f"✗ {problem}",
+        }
+
+    def body(self) -> Iterable[Widget]:
+        return ()
+
+    def compose(self) -> ComposeResult:
+        with Vertical():
+            for role, text in self._lines.items():
+                if text:
+                    yield Static(printable(text), markup=False, classes=role)
+            yield from self.body()
+            yield KeyHints()
+
+    def answer(self, result: Result | None) -> None:
+        if self.is_active:  # a second quick key must not close the screen below
+            self.dismiss(result)
+
+    def action_close(self) -> None:
+        self.answer(None)
+
 
 PICKER_KEYS = (
     key("enter", "picker.choose", "Choose", "Take the marked entry.", show=True),

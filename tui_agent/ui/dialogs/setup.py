@@ -17,8 +17,7 @@ from tui_agent.interrupt import Interrupt, Interrupted
 from tui_agent.model.presets import PRESETS
 from tui_agent.model.remote import RemoteModel
 from tui_agent.model.types import Endpoint, ModelError
-from tui_agent.ui.dialogs.picker import Choice, Entry, Picker
-from tui_agent.ui.dialogs.popup import Popup
+from tui_agent.ui.dialogs.picker import Choice, Entry, Picker, Popup
 
 _Value = TypeVar("_Value")
 _OTHER = "other"

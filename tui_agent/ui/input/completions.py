@@ -5,9 +5,9 @@ import re
 from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
-from tui_agent.ui.views.painter import SPACE, Look
-from tui_agent.ui.views.row_canvas import RowCanvas
-from tui_agent.ui.views.rows import GAP, PLAIN, Row
+from tui_agent.ui.canvas.painter import SPACE, Look
+from tui_agent.ui.canvas.row_canvas import RowCanvas
+from tui_agent.ui.canvas.rows import GAP, PLAIN, Row
 
 MOST_SHOWN = 8
 _WORD = re.compile(r"\A/[\w-]*\Z|(?<!\S)@\S*\Z")

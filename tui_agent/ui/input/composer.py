@@ -1,5 +1,6 @@
 """The input. It is always there, and nothing that the agent does takes its keys."""
 
+import re
 from dataclasses import dataclass
 from typing import ClassVar
 
@@ -14,11 +15,40 @@ from textual.widgets import TextArea
 
 from tui_agent.agent.queue import as_text
 from tui_agent.errors import TuiAgentError
-from tui_agent.printable import printable
+from tui_agent.printable import counted, printable
 from tui_agent.ui.editor import edit_bytes
 from tui_agent.ui.input.completions import Completions
-from tui_agent.ui.input.keys import INPUT_KEYS
-from tui_agent.ui.input.pastes import Pastes
+from tui_agent.ui.keys import INPUT_KEYS
+
+_MOST_LINES = 12
+_MOST_CHARS = 1500
+_LABEL = re.compile(r"\[paste \d+: [\d,]+ lines?\]")
+
+
+class Pastes:
+    def __init__(self) -> None:
+        self._by_label: dict[str, str] = {}
+
+    def fold(self, text: str) -> str:
+        """What the input shows for `text`. Escape sequences are folded too: it cannot draw them."""
+        text = text.replace("\r\n", "\n").replace("\r", "\n")
+        lines = text.count("\n") + (not text.endswith("\n"))
+        if lines <= _MOST_LINES and len(text) <= _MOST_CHARS and printable(text) == text:
+            return text
+        label = f"[paste {len(self._by_label) + 1}: {counted(lines, 'line')}]"
+        self._by_label[label] = text
+        return label
+
+    def fold_typed(self, message: str) -> str:
+        """The same for a message that comes back, which stays a command if it was one."""
+        sign = message[:1] if message.startswith(("!", "/")) else ""
+        return sign + self.fold(message[len(sign) :])
+
+    def unfold(self, shown: str) -> str:
+        """What a label hides was not typed, and so never makes a command."""
+        whole = _LABEL.sub(lambda label: self._by_label.get(label[0], label[0]), shown)
+        return as_text(whole) if _LABEL.match(shown) else whole
+
 
 _MOST_ROWS = 8
 
@@ -220,7 +250,7 @@ class Composer(TextArea):
             self._show(self._before_recall)
 
     def action_open_editor(self) -> None:
-        from tui_agent.workspace.text import decode
+        from tui_agent.text.decoding import decode
 
         try:
             written = edit_bytes(self.app, self.message.encode(errors="replace"), "message.md")

@@ -10,14 +10,13 @@ from textual.containers import Vertical
 from textual.widget import Widget
 from textual.widgets import Input, Static
 
-from tui_agent.agent.approvals import Answer, Question, rule_covers
+from tui_agent.agent.policy import Answer, Question, rule_covers
 from tui_agent.printable import counted, printable_line
-from tui_agent.ui.input.keys import QUESTION_KEYS
-from tui_agent.ui.review.panes import Panes
-from tui_agent.ui.views.diff_view import DiffView
-from tui_agent.ui.views.key_hints import key_label
-from tui_agent.ui.views.keys import key
-from tui_agent.ui.views.plain_view import PlainView
+from tui_agent.ui.canvas.key_hints import key_label
+from tui_agent.ui.canvas.line_view import PlainView
+from tui_agent.ui.diff.view import DiffView
+from tui_agent.ui.keys import QUESTION_KEYS, key
+from tui_agent.ui.panes import Panes
 
 Choice = Literal["once", "always", "deny"]
 _ASKING = {"read": "Read", "write": "Change", "command": "Run", "tool": "Call"}

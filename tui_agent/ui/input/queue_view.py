@@ -9,9 +9,9 @@ from textual.message import Message
 
 from tui_agent.agent.queue import QueuedMessage
 from tui_agent.printable import counted
-from tui_agent.ui.input.keys import QUEUE_KEYS
-from tui_agent.ui.views.line_view import LineView
-from tui_agent.ui.views.rows import PLAIN, Row
+from tui_agent.ui.canvas.line_view import LineView
+from tui_agent.ui.canvas.rows import PLAIN, Row
+from tui_agent.ui.keys import QUEUE_KEYS
 
 _MOST_SHOWN = 4
 Intent = Literal["edit", "drop", "hold"]

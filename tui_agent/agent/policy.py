@@ -1,0 +1,110 @@
+"""What needs the user's say-so, and what they have allowed for good."""
+
+import json
+import re
+import shlex
+import threading
+from collections.abc import Callable
+from dataclasses import dataclass
+from pathlib import Path
+
+from tui_agent.agent.settings import ApprovalMode
+from tui_agent.interrupt import Interrupt
+from tui_agent.tools.call import Action, ErrorCode, ToolError
+
+# Anything that chains, redirects, substitutes or expands. Even quoted: asking is the safe side.
+_NOT_SIMPLE = re.compile(r"[;&|<>$`(){}\\!#*?\[\]%^\x00-\x1f]")
+_SUBCOMMAND = re.compile(r"[a-z][a-z-]*")
+
+
+@dataclass(frozen=True, slots=True)
+class Question:
+    action: Action
+    rule: str | None  # what "always" would allow, or None if it cannot be offered
+
+
+@dataclass(frozen=True, slots=True)
+class Answer:
+    allow: bool
+    always: str | None = None  # a rule to save: for a command, its first words
+    reason: str = ""  # for the model, when refusing
+
+
+Approver = Callable[[Question, Interrupt], Answer]
+
+
+def simple_words(command: str) -> list[str] | None:
+    """The words of a command that runs one program with literal arguments, else None."""
+    try:
+        return None if _NOT_SIMPLE.search(command) else shlex.split(command) or None
+    except ValueError:
+        return None
+
+
+def rule_covers(rule: str, action: Action) -> bool:
+    if action.kind != "command":
+        return rule == action.subject
+    prefix, words = simple_words(rule), simple_words(action.subject)
+    return bool(prefix and words and words[: len(prefix)] == prefix)
+
+
+def _suggested_rule(action: Action) -> str | None:
+    if action.kind != "command":
+        return action.subject
+    if (words := simple_words(action.subject)) is None:
+        return None
+    length = 1
+    while length < len(words) and _SUBCOMMAND.fullmatch(words[length]):
+        length += 1
+    # A program's name alone, such as rm or python, would allow too much.
+    return shlex.join(words[:length] if length > 1 else words)
+
+
+class Approvals:
+    def __init__(self, mode: ApprovalMode, rules_file: Path, approver: Approver | None) -> None:
+        self.mode = mode
+        self.rules_file = rules_file
+        self._approver = approver
+        self._one_question_at_a_time = threading.Lock()
+
+    def rules(self) -> list[tuple[str, str]]:
+        try:
+            return [
+                (str(kind), str(rule)) for kind, rule in json.loads(self.rules_file.read_text())
+            ]
+        except (OSError, ValueError, TypeError):
+            return []  # without its rules, it asks
+
+    def forget_rules(self) -> None:
+        self.rules_file.unlink(missing_ok=True)
+
+    def _needs_asking(self, action: Action) -> bool:
+        if self.mode == "all" or (
+            self.mode == "edits" and action.kind == "write" and not action.risk
+        ):
+            return False
+        return not any(
+            kind == action.kind and rule_covers(rule, action) for kind, rule in self.rules()
+        )
+
+    def permit(self, action: Action, interrupt: Interrupt) -> None:
+        with self._one_question_at_a_time:
+            interrupt.check()
+            if not self._needs_asking(action):
+                return
+            if self._approver is None:
+                why = f" ({action.risk})" if action.risk else ""
+                raise ToolError(
+                    ErrorCode.ACCESS_DENIED,
+                    f"This needs the user's approval{why}, and there is no screen to ask on. "
+                    "Go on without it, and tell them that --approve all would allow it.",
+                )
+            answer = self._approver(Question(action, _suggested_rule(action)), interrupt)
+            interrupt.check()
+            if not answer.allow:
+                reason = f" They said: {answer.reason}" if answer.reason else ""
+                raise ToolError(ErrorCode.ACCESS_DENIED, f"The user refused this.{reason}")
+            if answer.always and rule_covers(answer.always, action):
+                self.rules_file.write_text(
+                    json.dumps([*self.rules(), (action.kind, answer.always)])
+                )

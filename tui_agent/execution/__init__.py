@@ -1,0 +1,1 @@
+"""Starting commands: plainly or in a sandbox, with a witness to what they write."""

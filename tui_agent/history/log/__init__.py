@@ -1,0 +1,1 @@
+"""What happened: appending to the record, and reading it back."""

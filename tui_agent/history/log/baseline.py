@@ -1,0 +1,176 @@
+"""The last known state of every path, against which a command's changes are found."""
+
+import os
+import time
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass
+
+from tui_agent.history.log import journal
+from tui_agent.history.log.records import OperationKind, Origin, Reversibility, Uncovered
+from tui_agent.history.store import blobs
+from tui_agent.history.store.database import Row, Store, state_columns, state_from
+from tui_agent.text.versions import ABSENT, FileState, Kind
+from tui_agent.workspace.disk import Reading, changed_before, signature
+from tui_agent.workspace.paths import ancestors
+from tui_agent.workspace.replace import Change
+
+
+@dataclass(frozen=True, slots=True)
+class Entry:
+    state: FileState
+    size: int = 0  # of what is stored
+    signature: str | None = None
+    uncovered: str | None = None
+
+    @property
+    def is_skipped_folder(self) -> bool:
+        return self.uncovered is not None and self.state.kind is Kind.FOLDER
+
+    @classmethod
+    def of(cls, reading: Reading, read_at_ns: int, uncovered: str | None = None) -> "Entry":
+        if reading.status is None:
+            return NOTHING
+        # A file as recent as this look could change again and keep its signature.
+        trusted = uncovered or changed_before(reading.status, read_at_ns)
+        known_by = signature(reading.status) if trusted else None
+        return cls(reading.state, len(reading.data), known_by, uncovered)
+
+
+NOTHING = Entry(ABSENT)
+
+
+def _entry(row: Row) -> Entry:
+    return Entry(state_from(row[1:5]), *row[5:])
+
+
+def entry(store: Store, path: str) -> Entry:
+    rows = store.rows("SELECT * FROM baseline WHERE path = ?", os.fsencode(path))
+    return _entry(rows[0]) if rows else NOTHING
+
+
+def signatures_under(store: Store, top: str) -> dict[str, str | None]:
+    """Of `top` and all under it. None marks a path that needs a closer look."""
+    sql = "SELECT path, CASE WHEN uncovered IS NULL THEN signature END FROM baseline"
+    name = os.fsencode(top)
+    if top:  # "0" is the byte after "/"
+        sql += " WHERE path = ? OR path BETWEEN ? AND ? AND path != ?"
+    rows = store.rows(sql, *((name, name + b"/", name + b"0", name + b"0") if top else ()))
+    return {os.fsdecode(path): known_by for path, known_by in rows}
+
+
+def hard_linked_paths(store: Store) -> list[str]:
+    return [os.fsdecode(path) for (path,) in store.rows("SELECT path FROM baseline WHERE linked")]
+
+
+def save(store: Store, entries: Mapping[str, Entry]) -> None:
+    gone, present = [], []
+    for path, each in entries.items():
+        if each.state.kind is Kind.ABSENT:
+            gone.append((os.fsencode(path),))
+        else:
+            details = (each.size, each.signature, each.uncovered)
+            present.append((os.fsencode(path), *state_columns(each.state), *details))
+    store.many("DELETE FROM baseline WHERE path = ?", gone)
+    store.many("INSERT OR REPLACE INTO baseline VALUES (?, ?, ?, ?, ?, ?, ?, ?)", present)
+
+
+def stored_bytes(store: Store) -> int:
+    return int(store.value("SELECT total(size) FROM baseline"))
+
+
+def files_left_out(store: Store) -> int:
+    sql = (
+        "SELECT count(*) FROM baseline WHERE uncovered NOT NULL AND kind = 'file' AND hash IS NULL"
+    )
+    return int(store.value(sql))
+
+
+@dataclass(frozen=True, slots=True)
+class Suspect:
+    """The command that differences found now are put down to."""
+
+    call: int
+    since_ns: int
+    origin: Origin
+
+
+def begin_observing(store: Store, call: int) -> None:
+    with store.write(durable=True):  # which also makes the baseline durable before it matters
+        store.rows("UPDATE calls SET observing_since = ? WHERE id = ?", time.time_ns(), call)
+
+
+def end_observing(store: Store, calls: Iterable[int]) -> None:
+    with store.write(durable=True):
+        store.many("UPDATE calls SET observing_since = NULL WHERE id = ?", [(c,) for c in calls])
+
+
+def give_up_on(store: Store, calls: Sequence[int], reason: str) -> None:
+    """Say on each call's record that its changes are unknown."""
+    with store.write():
+        for call in calls:
+            sql = "UPDATE calls SET reversibility = ? WHERE id = ?"
+            store.rows(sql, Reversibility.IRREVERSIBLE, call)
+            note = Uncovered("", f"a command's changes were not recorded, as {reason}")
+            journal.note_uncovered(store, call, [note])
+        end_observing(store, calls)
+
+
+def _observing(store: Store) -> list[Row]:
+    return store.rows(
+        "SELECT id, observing_since, owner FROM calls WHERE observing_since NOT NULL ORDER BY id"
+    )
+
+
+def abandoned_commands(store: Store) -> list[int]:
+    """Calls that ended, by a crash or a fault, before their changes were recorded."""
+    return [call for call, _, owner in _observing(store) if not store.is_alive(owner)]
+
+
+def suspect(store: Store, finishing: int | None = None) -> Suspect | None:
+    """None while no command runs: a difference is then the user's."""
+    rows = _observing(store)
+    if not rows:
+        return None
+    call, since, owner = next((row for row in rows if row[0] == finishing), rows[0])
+    certain = len(rows) == 1 and store.is_alive(owner)
+    return Suspect(call, since, Origin.OBSERVED if certain else Origin.UNATTRIBUTED)
+
+
+def departed_hashes(store: Store) -> list[str]:
+    """What open commands are on record as replacing, as by a scan that a crash cut short."""
+    sql = """SELECT before_hash FROM calls
+        CROSS JOIN operations o ON o.turn = calls.turn AND o.call = calls.id
+        CROSS JOIN effects ON operation = o.id
+        WHERE observing_since NOT NULL AND before_hash NOT NULL"""
+    return [content_hash for (content_hash,) in store.rows(sql)]
+
+
+def attribute(
+    store: Store, to: Suspect, changes: Sequence[Change], uncovered: Sequence[Uncovered] = ()
+) -> None:
+    journal.note_uncovered(store, to.call, uncovered)
+    if changes:
+        journal.append_operation(
+            store,
+            OperationKind.COMMAND,
+            changes,
+            to.origin,
+            call=to.call,
+            content=lambda content_hash: blobs.get(store, content_hash),
+        )
+
+
+def follow(store: Store, changes: Sequence[Change], sizes: Mapping[str | None, int]) -> None:
+    """Take in our own write, so that no command is blamed for it."""
+    if running := suspect(store):
+        # What the write replaced may itself be a running command's work, not yet seen.
+        known = [(entry(store, change.path), change) for change in changes]
+        missed = [
+            Change(change.path, was.state, change.before)
+            for was, change in known
+            if was.state != change.before
+            and was.uncovered is None
+            and not any(entry(store, folder).uncovered for folder in ancestors(change.path))
+        ]
+        attribute(store, running, missed)
+    save(store, {each.path: Entry(each.after, sizes.get(each.after.hash, 0)) for each in changes})

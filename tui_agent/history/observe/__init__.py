@@ -1,0 +1,1 @@
+"""Finding what changed on disk, and whose change it is."""

@@ -1,0 +1,1 @@
+"""The database, its formats and the stored versions."""

@@ -1,0 +1,199 @@
+"""A workspace's SQLite database, its lock, and the proof that a process is alive."""
+
+import contextlib
+import functools
+import os
+import sqlite3
+import threading
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+from typing import Any
+
+import filelock
+
+from tui_agent.errors import TuiAgentError
+from tui_agent.text.versions import FileState, Kind, digest
+from tui_agent.workspace.paths import Workspace
+
+# Entry N takes a store from format version N to N + 1.
+_MIGRATIONS = ("format_1.sql",)
+FORMAT_VERSION = len(_MIGRATIONS)
+_PATIENCE_SECONDS = 120
+
+Row = tuple[Any, ...]
+
+
+class StoreError(TuiAgentError):
+    """The history could not be read or written."""
+
+
+def state_columns(state: FileState) -> Row:
+    return state.kind.value, state.hash, state.mode, state.hard_linked
+
+
+@functools.lru_cache(4096)  # one effect's after is the next one's before
+def state_from(columns: Row) -> FileState:
+    return FileState(Kind(columns[0]), columns[1], columns[2], bool(columns[3]))
+
+
+def _private_lock(path: Path) -> filelock.BaseFileLock:
+    return filelock.FileLock(path, mode=0o600, thread_local=False)
+
+
+class Store:
+    """Safe to share between threads. Take `lock` before `write`, never inside it."""
+
+    def __init__(self, workspace: Workspace) -> None:
+        self.workspace = workspace
+        self.folder = (
+            workspace.data_folder / "workspaces" / digest(os.fsencode(workspace.root))[:16]
+        )
+        self.path = self.folder / "history.db"
+        self._connection_lock = threading.RLock()
+        self._thread_lock = threading.RLock()
+        self._process_lock = _private_lock(self.folder / "lock")
+        self._owner: tuple[str, filelock.BaseFileLock] | None = None
+        with self._explained():
+            owners = self.folder / "owners"
+            for folder in (workspace.data_folder, self.folder.parent, self.folder, owners):
+                folder.mkdir(mode=0o700, parents=True, exist_ok=True)
+            if not self.path.exists():  # closing any descriptor would drop SQLite's locks
+                self.path.touch(mode=0o600)
+            self._db = sqlite3.connect(
+                self.path, timeout=_PATIENCE_SECONDS, isolation_level=None, check_same_thread=False
+            )
+            try:
+                self._prepare()
+            except BaseException:
+                self._db.close()
+                raise
+
+    def _prepare(self) -> None:
+        if self._version() < FORMAT_VERSION:
+            self._migrate()
+        if self.folder.stat().st_mode & 0o077:  # as after a restore from a backup
+            self.folder.chmod(0o700)
+        self._db.executescript(
+            "PRAGMA foreign_keys = ON; PRAGMA synchronous = NORMAL; PRAGMA fullfsync = ON;"
+            "PRAGMA journal_size_limit = 16000000"
+        )
+
+    def _version(self) -> int:
+        version: int = self.value("PRAGMA user_version")
+        if version > FORMAT_VERSION:
+            raise StoreError(
+                f"The history in {self.path} has format {version}, from a newer tui-agent. "
+                f"This one reads up to {FORMAT_VERSION}: upgrade it. Nothing was changed."
+            )
+        return version
+
+    def _migrate(self) -> None:
+        with self.lock():
+            self._db.executescript("PRAGMA auto_vacuum = INCREMENTAL; PRAGMA journal_mode = WAL")
+            for version in range(self._version(), FORMAT_VERSION):
+                script = Path(__file__).with_name(_MIGRATIONS[version]).read_text()
+                self._db.executescript(
+                    f"BEGIN; {script}; PRAGMA user_version = {version + 1}; COMMIT"
+                )
+
+    def close(self) -> None:
+        with self._connection_lock:
+            self._db.close()
+            if self._owner:
+                self._owner[1].release()
+                self._owner = None
+
+    @contextlib.contextmanager
+    def _explained(self) -> Iterator[None]:
+        try:
+            yield
+        except (sqlite3.Error, OSError) as error:
+            raise self._failure(error) from error
+
+    def _failure(self, error: Exception) -> StoreError:
+        cause = str(error)
+        code = getattr(error, "sqlite_errorname", "")
+        if code.startswith(("SQLITE_CORRUPT", "SQLITE_NOTADB")):
+            cause = f"it is damaged ({error}). Move the file away to start a new history"
+        elif code.startswith(("SQLITE_FULL", "SQLITE_IOERR")):
+            cause = f"{error}. Check that its disk has free space"
+        return StoreError(f"Cannot use the history in {self.path}: {cause}.")
+
+    def rows(self, sql: str, *parameters: object) -> list[Row]:
+        with self._connection_lock:
+            try:
+                return self._db.execute(sql, parameters).fetchall()
+            except sqlite3.Error as error:
+                raise self._failure(error) from error
+
+    def value(self, sql: str, *parameters: object) -> Any:
+        rows = self.rows(sql, *parameters)
+        return rows[0][0] if rows else None
+
+    def insert(self, table: str, **columns: object) -> int:
+        slots = ", ".join("?" * len(columns))
+        sql = f"INSERT INTO {table} ({', '.join(columns)}) VALUES ({slots})"
+        with self._connection_lock:
+            self.rows(sql, *columns.values())
+            return int(self.value("SELECT last_insert_rowid()"))
+
+    def many(self, sql: str, rows: Sequence[Row]) -> None:
+        with self._connection_lock, self._explained():
+            self._db.executemany(sql, rows)
+
+    def script(self, sql: str) -> None:
+        with self._connection_lock, self._explained():
+            self._db.executescript(sql)
+
+    @contextlib.contextmanager
+    def write(self, *, durable: bool = False) -> Iterator[None]:
+        """All or nothing. Any commit survives a kill; a durable one survives a power cut too."""
+        with self._connection_lock:
+            if self._db.in_transaction:
+                yield
+                return
+            self.rows(f"PRAGMA synchronous = {'FULL' if durable else 'NORMAL'}")
+            self.rows("BEGIN IMMEDIATE")
+            try:
+                yield
+                self.rows("COMMIT")
+            finally:
+                if self._db.in_transaction:
+                    self.rows("ROLLBACK")
+
+    @contextlib.contextmanager
+    def lock(self) -> Iterator[None]:
+        """The workspace's lock, across threads and processes."""
+        with self._thread_lock:
+            with self._explained():
+                self._process_lock.acquire(_PATIENCE_SECONDS, poll_interval=0.001)
+            try:
+                yield
+            finally:
+                self._process_lock.release()
+
+    def _owner_lock(self, owner: str) -> filelock.BaseFileLock:
+        return _private_lock(self.folder / "owners" / owner)
+
+    @property
+    def owner(self) -> str:
+        """A name that `is_alive` accepts until this store is closed or its process dies."""
+        with self._connection_lock, self._explained():
+            if self._owner is None:
+                name = os.urandom(8).hex()
+                held = self._owner_lock(name)
+                held.acquire()
+                self._owner = name, held
+            return self._owner[0]
+
+    def is_alive(self, owner: str | None) -> bool:
+        if owner is None or not (self.folder / "owners" / owner).exists():
+            return False
+        if self._owner and self._owner[0] == owner:
+            return True
+        try:
+            # A moment's patience, as another process may be asking the same.
+            with self._owner_lock(owner).acquire(timeout=0.005, poll_interval=0.001):
+                return False
+        except filelock.Timeout:
+            return True

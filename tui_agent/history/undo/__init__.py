@@ -1,0 +1,1 @@
+"""Planning a take-back, and carrying it out."""

@@ -1,0 +1,141 @@
+"""What an undo, redo, revert or rewind would do, before anything is written."""
+
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, field
+from enum import StrEnum
+
+from tui_agent.errors import TuiAgentError
+from tui_agent.history.log.diffs import Diffs
+from tui_agent.history.log.records import Mark, OperationKind, Origin
+from tui_agent.history.store import blobs
+from tui_agent.history.store.database import Store
+from tui_agent.printable import counted
+from tui_agent.text.merge import Merge
+from tui_agent.text.versions import FileDiff, FileState, Kind, digest
+from tui_agent.workspace.disk import Disk
+from tui_agent.workspace.replace import Change
+
+
+class NothingToDo(TuiAgentError):
+    pass
+
+
+class Choice(StrEnum):
+    MERGE = "merge"  # take the agent's change out and keep the rest; only when that is clean
+    KEEP = "keep"
+    OVERWRITE = "overwrite"
+
+
+# Bytes are the file's whole new content, as settled hunk by hunk or in an editor.
+Resolution = Choice | bytes
+
+
+@dataclass(frozen=True, slots=True)
+class Conflict:
+    expected: FileState
+    agent_change: FileDiff  # what is being taken back
+    other_change: FileDiff  # what has happened to the file since
+    by_user: bool  # False when it is this conversation's own later work
+    merge: Merge | None  # None for binary files, deletions and changes of kind
+    merged_mode: int
+
+    @property
+    def merges_cleanly(self) -> bool:
+        return self.merge is not None and self.merge.clean
+
+
+@dataclass(frozen=True, slots=True)
+class PlannedFile:
+    path: str
+    current: FileState
+    wanted: FileState  # in a conflict, what overwriting would give
+    origin: Origin
+    conflict: Conflict | None = None
+
+    @property
+    def selected_by_default(self) -> bool:
+        return self.origin is not Origin.UNATTRIBUTED
+
+
+@dataclass(frozen=True, slots=True)
+class Plan:
+    kind: OperationKind
+    title: str  # such as "Undo turn 7"
+    head_before: int | None
+    head_after: int | None
+    log_cursor: tuple[int | None, int]  # a plan holds only while the conversation has not moved
+    files: tuple[PlannedFile, ...] = ()  # only those that would change
+    marks: tuple[Mark, ...] = ()
+    contents: Mapping[str, bytes] = field(default_factory=dict)  # wanted, and not stored yet
+    not_covered: tuple[str, ...] = ()  # what it cannot take back, in words
+    prompt: str = ""  # of the turn that leaves the conversation
+    inverts: int | None = None
+    files_left_of: int | None = None
+
+    @property
+    def moves_conversation(self) -> bool:
+        return self.head_before != self.head_after
+
+    @property
+    def conflicts(self) -> tuple[PlannedFile, ...]:
+        return tuple(file for file in self.files if file.conflict)
+
+    @property
+    def default_selection(self) -> frozenset[str]:
+        return frozenset(file.path for file in self.files if file.selected_by_default)
+
+    @property
+    def needs_preview(self) -> bool:
+        """Whether the user should see it first, as it may not be what they expect."""
+        if self.kind in (OperationKind.REVERT, OperationKind.REWIND):
+            return True
+        return any(file.origin in (Origin.OBSERVED, Origin.UNATTRIBUTED) for file in self.files)
+
+
+@dataclass(frozen=True, slots=True)
+class Outcome:
+    plan: Plan
+    changes: tuple[Change, ...]
+    left: Mapping[str, str]  # planned paths that stayed as they were, and why
+
+    @property
+    def did_something(self) -> bool:
+        return bool(self.changes) or self.plan.moves_conversation
+
+    @property
+    def summary(self) -> str:
+        if not self.did_something:
+            return f"{self.plan.title}: nothing was changed."
+        files = (
+            f"{counted(len(self.changes), 'path')} changed" if self.changes else "no files changed"
+        )
+        moved = ", and the conversation moved" if self.plan.moves_conversation else ""
+        return f"{self.plan.title}: {files}{moved}."
+
+    @property
+    def remarks(self) -> list[str]:
+        left = [f"Left {path}: {reason}." for path, reason in self.left.items()]
+        return left + [f"Not taken back: {each}." for each in self.plan.not_covered]
+
+
+def diffs_of_plan(store: Store, plan: Plan, paths: Iterable[str] | None = None) -> Diffs:
+    """From each file as it is to what the plan would make it, merged where that is clean."""
+    chosen = None if paths is None else set(paths)
+    contents = dict(plan.contents)
+
+    def content(path: str, state: FileState) -> bytes:
+        if state.hash in contents:
+            return contents[state.hash]
+        found = Disk(store.workspace.root).read(path)
+        return found.data if found.state.hash == state.hash else blobs.get(store, state.hash)
+
+    changes = []
+    for file in plan.files:
+        if chosen is None or file.path in chosen:
+            wanted = file.wanted
+            if file.conflict and file.conflict.merge and file.conflict.merge.clean:
+                merged = file.conflict.merge.result()
+                wanted = FileState(Kind.FILE, digest(merged), file.conflict.merged_mode)
+                contents[digest(merged)] = merged
+            changes.append(Change(file.path, file.current, wanted))
+    return Diffs(changes, content)

@@ -1,0 +1,1 @@
+"""The one transaction that changes files, and what keeps the store sound."""

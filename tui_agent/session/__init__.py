@@ -1,0 +1,1 @@
+"""A workspace's `Project`, and a `Session` for any front end to drive."""

@@ -1,0 +1,67 @@
+"""A stored conversation as the events that made it, and as Markdown."""
+
+import re
+from collections.abc import Iterator
+
+from tui_agent.agent import events
+from tui_agent.agent.branch import Branch, Prompt, Reply, Result, Summary
+from tui_agent.agent.calls import finished_event
+from tui_agent.history.log import timeline
+
+
+def replay(branch: Branch, start: int = 0) -> Iterator[events.Event]:
+    """From the entry at `start` to the head."""
+    if start >= len(branch.entries):
+        return
+    conversation = branch.conversation
+    turns = timeline.turns(conversation.store, conversation.id, branch.turns[start])
+    records = {call.id: call for turn in turns for call in turn.calls}
+    for turn, entry in zip(branch.turns[start:], branch.entries[start:], strict=True):
+        match entry:
+            case Prompt():
+                yield events.MessageDelivered(turn, entry.text, entry.mid_turn)
+            case Reply(message):
+                if message.reasoning:
+                    yield events.ReasoningStreamed(turn, message.reasoning)
+                if message.text:
+                    yield events.TextStreamed(turn, message.text)
+                yield events.ReplyFinished(turn, message.text)
+            case Result():
+                by_user = entry.call_id is None
+                yield events.CallStarted(turn, entry.record, entry.tool, entry.summary, by_user)
+                yield finished_event(turn, entry, records.get(entry.record))
+            case Summary():
+                yield events.Compacted(turn, entry.text)
+
+
+def as_markdown(branch: Branch) -> str:
+    parts = [f"# Conversation {branch.conversation.id}"]
+    for event in replay(branch):
+        match event:
+            case events.MessageDelivered():
+                parts += [f"## You (turn {event.turn})", _fenced(event.text), "## Agent"]
+            case events.TextStreamed():
+                # A reply is Markdown already; only raw HTML and images could act when opened.
+                parts.append(_inert(event.text))
+            case events.CallStarted():
+                parts.append(_fenced(f"{event.tool} {event.summary}"))
+            case events.CallFinished():
+                parts.append(_fenced(event.text))
+            case events.Compacted():
+                parts += ["Compacted to:", _fenced(event.summary)]
+    return "\n\n".join(parts) + "\n"
+
+
+def _fenced(text: str) -> str:
+    fence = "`" * max(3, 1 + max(map(len, re.findall("`+", text)), default=0))
+    return f"{fence}text\n{text.rstrip()}\n{fence}"
+
+
+def _inert(markdown: str) -> str:
+    """As it is when it is plain Markdown that closes its own fences, else as a block of text."""
+    from markdown_it import MarkdownIt
+
+    *tokens, last = MarkdownIt().parse(markdown + "\n\n---\n")
+    kinds = {each.type for token in tokens for each in (token, *(token.children or ()))}
+    is_plain = last.type == "hr" and not kinds & {"html_block", "html_inline", "image"}
+    return markdown.strip() if is_plain else _fenced(markdown)

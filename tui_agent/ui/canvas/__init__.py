@@ -1,0 +1,1 @@
+"""Drawing rows of styled text, quickly."""

@@ -1,0 +1,1 @@
+"""Changes to files on the screen."""

@@ -1,1 +1,0 @@
-"""Browsing what the agent changed, and taking it back."""

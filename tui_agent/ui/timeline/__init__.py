@@ -1,0 +1,1 @@
+"""The turns on the screen, and the keys that take them back."""

@@ -1,0 +1,189 @@
+"""Keeps a picture of the history up to date, reading only what changed and never on the loop."""
+
+import asyncio
+from collections import deque
+from collections.abc import Callable, Collection, Mapping
+from contextlib import AbstractAsyncContextManager
+from dataclasses import dataclass, field, replace
+from typing import Literal, Protocol, TypeVar
+
+from textual.widget import Widget
+
+from tui_agent.errors import TuiAgentError
+from tui_agent.history.log import diffs, timeline
+from tui_agent.history.log.conversation import Conversation
+from tui_agent.history.log.records import Turn
+from tui_agent.history.undo.manager import UndoManager
+from tui_agent.history.undo.plan import Outcome
+from tui_agent.text.versions import FileState
+from tui_agent.ui.timeline.entries import Entry, entries_of
+from tui_agent.workspace.paths import Workspace, ancestors
+
+
+class Host(Protocol):
+    @property
+    def undo(self) -> UndoManager:
+        """Of the conversation on screen, which can change."""
+
+    def paused(self) -> AbstractAsyncContextManager[None]:
+        """Interrupts a running turn, and starts none until the block ends."""
+
+    async def taken_back(self, outcome: Outcome, *, restore_prompt: bool) -> None:
+        """Tell the user, and bring the transcript up to date. Call while paused."""
+
+    def say(self, text: str, level: Literal["info", "warning", "error"] = "info") -> None: ...
+
+    def focus_input(self) -> None: ...
+
+
+SETTLE_SECONDS = 0.05  # gathers a burst of news, and lets the agent go first
+EVERYTHING = ""  # the root, as a path
+
+Item = TypeVar("Item")
+
+
+@dataclass(frozen=True, eq=False)
+class Picture:
+    """One conversation's history at one moment."""
+
+    entries: Mapping[int, list[Entry]] = field(default_factory=dict)  # by turn, oldest first
+    head: int | None = None
+    branch: frozenset[int] = frozenset()
+    changed: frozenset[str] = frozenset()  # no longer as the history left them
+
+    def turn(self, number: int) -> Turn:
+        return self.entries[number][-1].turn
+
+    def is_undone(self, turn: Turn) -> bool:
+        """Whether its messages have left the conversation. A turn just begun has none yet."""
+        has_messages = turn.end.message_cursor != turn.checkpoints[0].message_cursor
+        return has_messages and turn.id not in self.branch
+
+    def forks_from(self, turn: Turn) -> int | None:
+        """The turn it followed, if that is not the one listed next to it."""
+        between = range((turn.parent or turn.id) + 1, turn.id)
+        return turn.parent if any(number in self.entries for number in between) else None
+
+
+def read_picture(
+    conversation: Conversation, known: Picture, numbers: Collection[int] | None = None
+) -> Picture:
+    """`known` with the turns of `numbers` read again, or else with all of them."""
+    store, own = conversation.store, conversation.id
+    if numbers is None:
+        kept, turns = {}, timeline.turns(store, own)
+    else:
+        kept = dict(known.entries)
+        turns = [turn for number in numbers for turn in timeline.turns(store, own, number, number)]
+    entries = dict(sorted((kept | {turn.id: entries_of(turn) for turn in turns}).items()))
+    head = number = conversation.head_turn
+    branch = set()
+    while number is not None and number in entries:
+        branch.add(number)
+        number = entries[number][-1].turn.parent
+    return replace(known, entries=entries, head=head, branch=frozenset(branch))
+
+
+class _Drift:
+    """Hashes a file only when the watcher or the history has news of it."""
+
+    def __init__(self) -> None:
+        self._expected: dict[str, FileState] = {}
+        self._folders = {EVERYTHING}
+        self._due: set[str] = set()
+
+    def expect(self, turns: list[Turn], *, only_these: bool) -> None:
+        written = diffs.last_written(turns)
+        news = {path for path, state in written.items() if self._expected.get(path) != state}
+        self._due |= news
+        self._folders.update(folder for path in news for folder in ancestors(path))
+        if only_these:
+            self._expected.clear()
+        self._expected.update(written)
+
+    def changed(
+        self, workspace: Workspace, known: frozenset[str], batches: list[Collection[str]]
+    ) -> frozenset[str]:
+        touched = set[str]().union(*batches)
+        due, self._due = self._due | (touched & self._expected.keys()), set()
+        if folders := touched & self._folders:
+            due |= {path for path in self._expected if folders & {EVERYTHING, *ancestors(path)}}
+        still = {path for path in known - due if path in self._expected}
+        return frozenset(still | diffs.changed_since(workspace, self._expected, due))
+
+
+class Feed:
+    """News may come from any thread, at any rate. Each new picture goes to `show`."""
+
+    def __init__(self, host: Host, show: Callable[[Picture], None]) -> None:
+        self._host, self._show = host, show
+        self._picture = Picture()
+        self._drift = _Drift()
+        self._turns: deque[int | None] = deque([None])  # None stands for all of them
+        self._touched: deque[Collection[str]] = deque()
+        self._node: Widget | None = None
+        self._awake = False
+        self._failure = ""
+
+    def turn_changed(self, turn: int | None) -> None:
+        self._turns.append(turn)
+        self._wake()
+
+    def files_touched(self, paths: Collection[str]) -> None:
+        self._touched.append(paths)
+        self._wake()
+
+    def start(self, node: Widget) -> None:
+        self._node = node
+        self._wake()
+
+    def _wake(self) -> None:
+        if self._node and not self._awake:
+            self._node.call_later(self._begin, self._node)  # which is safe from any thread
+
+    def _begin(self, node: Widget) -> None:
+        if not self._awake:
+            self._awake = True
+            node.run_worker(self._run(), description="Read the history")
+
+    async def _run(self) -> None:
+        await asyncio.sleep(SETTLE_SECONDS)
+        try:
+            await self._catch_up()
+        except (TuiAgentError, OSError) as error:
+            if str(error) != self._failure:
+                self._host.say(f"The timeline is out of date. {error}", "error")
+            self._failure = str(error)
+        self._awake = False
+        if self._turns or self._touched:
+            self._wake()
+
+    async def _catch_up(self) -> None:
+        conversation = self._host.undo.conversation
+        turns, touched = set(_drained(self._turns)), _drained(self._touched)
+        if self._failure:  # news was lost with it
+            turns, touched = {None}, [[EVERYTHING]]
+        if turns:
+            self._publish(await asyncio.to_thread(self._read_turns, conversation, turns))
+        known, workspace = self._picture.changed, conversation.store.workspace
+        changed = await asyncio.to_thread(self._drift.changed, workspace, known, touched)
+        if changed != known:
+            self._publish(replace(self._picture, changed=changed))
+        self._failure = ""
+
+    def _read_turns(self, conversation: Conversation, wanted: set[int | None]) -> Picture:
+        numbers = None if None in wanted else [number for number in wanted if number]
+        picture = read_picture(conversation, self._picture, numbers)
+        # A later turn may have written the same paths, and has the last word on them.
+        first = min(numbers or [0])
+        turns = [picture.turn(number) for number in picture.entries if number >= first]
+        self._drift.expect(turns, only_these=numbers is None)
+        return picture
+
+    def _publish(self, picture: Picture) -> None:
+        self._picture = picture
+        self._show(picture)
+
+
+def _drained(queue: deque[Item]) -> list[Item]:
+    return [queue.popleft() for _ in range(len(queue))]

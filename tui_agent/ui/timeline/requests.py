@@ -1,0 +1,105 @@
+"""Which take-back a key means. One that cannot apply is refused before it interrupts any turn."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+
+from tui_agent.errors import TuiAgentError
+from tui_agent.history.log.records import Checkpoint, Standing
+from tui_agent.history.undo.manager import UndoManager
+from tui_agent.history.undo.plan import Plan
+from tui_agent.text.diff import Hunk
+from tui_agent.text.versions import FileDiff
+from tui_agent.ui.timeline.entries import Entry, Sort
+from tui_agent.ui.timeline.picture import Picture
+
+_ALREADY_UNDONE = "This is already undone. Redo or rewind brings it back."
+
+
+class Refusal(TuiAgentError):
+    """Why a key does nothing here."""
+
+
+@dataclass(frozen=True, slots=True)
+class Request:
+    plan: Callable[[UndoManager], Plan]  # called in a thread, and again if files change meanwhile
+    author: str = "the agent"  # of the change that is taken back
+    restore_prompt: bool = False
+    only: frozenset[str] | None = None  # the paths ticked at first, if not the plan's own choice
+
+
+def undo(*, code_only: bool = False, conversation_only: bool = False) -> Request:
+    return Request(
+        lambda manager: manager.plan_undo(code_only=code_only, conversation_only=conversation_only)
+    )
+
+
+def redo() -> Request:
+    return Request(UndoManager.plan_redo, author="the undo")
+
+
+def revert(turn: int, paths: Sequence[str] = (), call: int | None = None) -> Request:
+    return Request(lambda manager: manager.plan_revert(turn, call=call, paths=paths))
+
+
+def rewind(
+    checkpoint: Checkpoint,
+    *,
+    files: bool = True,
+    conversation: bool = True,
+    restore_prompt: bool = False,
+) -> Request:
+    return Request(
+        lambda manager: manager.plan_rewind(checkpoint, files=files, conversation=conversation),
+        restore_prompt=restore_prompt and bool(checkpoint.prompt),
+    )
+
+
+def undo_at(entry: Entry, picture: Picture) -> Request:
+    number = entry.turn.id
+    if not entry.operation and number in picture.branch and number != picture.head:
+        raise Refusal(
+            f"Undo takes back the latest turn, {picture.head}. "
+            f"Revert turn {number}, or rewind to before it."
+        )
+    return undo()
+
+
+def revert_entry(entry: Entry, paths: Sequence[str] = ()) -> Request:
+    """All of it, or only some of its paths."""
+    if entry.sort is Sort.UNCOVERED:
+        raise Refusal("This was not recorded, so it cannot be taken back.")
+    if not entry.effects:
+        raise Refusal("This changed no files, so there is nothing to revert.")
+    if entry.sort is Sort.FILE:
+        paths = sorted(entry.paths)
+    if operation := entry.operation:
+        return Request(
+            lambda manager: manager.plan_revert_operation(operation),
+            author=f"the {operation.kind}",
+            only=frozenset(paths) or None,
+        )
+    if entry.standings == {Standing.UNDONE}:
+        raise Refusal(_ALREADY_UNDONE)
+    return revert(entry.turn.id, paths, entry.call.id if entry.call else None)
+
+
+def revert_hunk(entry: Entry | None, diff: FileDiff, hunk: Hunk | None) -> Request:
+    if entry is None:
+        raise Refusal("This diff spans several turns. To revert a hunk, go to its turn.")
+    if hunk is None:
+        return revert_entry(entry, [diff.path, *filter(None, [diff.renamed_from])])
+    if entry.operation:
+        raise Refusal("A take-back is reverted by whole files, from the timeline.")
+    effects = [effect for effect in entry.effects if effect.path == diff.path]
+    if all(effect.standing is Standing.UNDONE for effect in effects):
+        raise Refusal(_ALREADY_UNDONE)
+    return Request(lambda manager: manager.plan_revert_hunk(entry.turn.id, effects, hunk))
+
+
+def rewind_to(entry: Entry, picture: Picture) -> Request:
+    if entry.operation:
+        raise Refusal("Move to a turn to rewind to it.")
+    if entry.checkpoint:
+        return rewind(entry.checkpoint)
+    turn = entry.turn
+    return rewind(turn.end if picture.is_undone(turn) else turn.checkpoints[0])

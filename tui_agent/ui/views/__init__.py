@@ -1,1 +1,0 @@
-"""Line-API widgets that lay out and draw only what is visible."""
