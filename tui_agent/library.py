@@ -10,12 +10,11 @@ from tui_agent.history.undo.manager import UndoManager
 from tui_agent.history.undo.plan import Choice, NothingToDo
 from tui_agent.history.write.transaction import ConflictError
 from tui_agent.session.session import Agent, RunResult
-from tui_agent.tools.base import Arguments, Tool
+from tui_agent.tools.base import Arguments, Tool, ToolRegistry
 from tui_agent.tools.call import ErrorCode, ToolError, ToolResponse, ToolStatus
 from tui_agent.tools.edit import EditTool
 from tui_agent.tools.multi_edit import MultiEditTool
 from tui_agent.tools.read import ReadTool
-from tui_agent.tools.registry import ToolRegistry
 from tui_agent.tools.write import WriteTool
 
 __all__ = [

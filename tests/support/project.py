@@ -15,9 +15,9 @@ from tui_agent.history.observe.opening import open_store
 from tui_agent.history.observe.recorder import Recorder
 from tui_agent.history.undo.manager import UndoManager
 from tui_agent.interrupt import Interrupt
+from tui_agent.tools.base import ToolRegistry
 from tui_agent.tools.builtin import register_builtin_tools
 from tui_agent.tools.call import CallContext
-from tui_agent.tools.registry import ToolRegistry
 from tui_agent.workspace.coverage import Budgets
 from tui_agent.workspace.disk import changed_before
 from tui_agent.workspace.paths import Workspace

@@ -9,11 +9,11 @@ import pytest
 
 from tests.support.project import numbered, save, tree
 from tui_agent.history.store import blobs
+from tui_agent.tools.base import ToolRegistry
 from tui_agent.tools.call import CallContext, ErrorCode, ToolError, ToolStatus
 from tui_agent.tools.edit import EditTool
 from tui_agent.tools.multi_edit import MultiEditTool
 from tui_agent.tools.read import ReadTool
-from tui_agent.tools.registry import ToolRegistry
 from tui_agent.tools.write import WriteTool
 from tui_agent.workspace.paths import Workspace
 
@@ -60,7 +60,7 @@ def test_the_data_of_each_response(tools, root):
 
     edited = tools.edit("a.txt", "A ", "").data
     assert (edited["modified"], edited["changed_bytes"]) == (True, -2)
-    assert blobs.get(tools.registry.store_for(Workspace(root)), edited["backup"]) == b"A B\n"
+    assert blobs.get(tools.registry.memory(Workspace(root)).store, edited["backup"]) == b"A B\n"
     assert tools.write("x/y/é.txt", "é").data == {"written": True, "size_bytes": 2, "backup": None}
     assert sorted(tree(root)) == ["a.txt", "x", "x/y", "x/y/é.txt"]
     assert tools.read(".").data["content"] == "a.txt\nx/\n"
@@ -215,7 +215,7 @@ def test_a_save_while_approval_is_pending_is_a_conflict(tools, root, path):
 
 def test_what_was_read_and_found_gone_is_remembered_across_a_restart(tools, root):
     save(root, "gone.txt", "x")
-    tools.registry.restore(Workspace(root), [])
+    tools.registry.memory(Workspace(root)).restore([])
     tools.read("a.txt")
     tools.read("gone.txt")
     (root / "gone.txt").unlink()
@@ -223,7 +223,9 @@ def test_what_was_read_and_found_gone_is_remembered_across_a_restart(tools, root
     tools.read("gone.txt")
 
     later = Tools(root)
-    later.registry.restore(Workspace(root), tools.registry.take_unsaved(Workspace(root)))
+    later.registry.memory(Workspace(root)).restore(
+        tools.registry.memory(Workspace(root)).take_unsaved()
+    )
     assert later.write("a.txt").ok and later.write("gone.txt").ok
 
 

@@ -13,7 +13,7 @@ from msgspec.structs import replace
 from tui_agent.history.log.conversation import Conversation
 from tui_agent.history.store.database import StoreError
 from tui_agent.model.types import AssistantMessage, Message, ToolMessage, UserMessage
-from tui_agent.tools.registry import Sighting
+from tui_agent.tools.memory import Sighting
 
 
 class _Entry(Struct, frozen=True, tag=str.lower, omit_defaults=True):

@@ -19,9 +19,9 @@ from tui_agent.history.store.database import Store
 from tui_agent.interrupt import Interrupt, Interrupted
 from tui_agent.model.calls import MAX_ARGUMENT_CHARS
 from tui_agent.model.types import ToolCall, ToolSpec
+from tui_agent.tools.base import ToolRegistry
 from tui_agent.tools.call import CallContext, ErrorCode, ToolResponse, ToolStatus
 from tui_agent.tools.output import cut_middle
-from tui_agent.tools.registry import ToolRegistry
 
 _COMMAND_OUTPUT_CHARS = 30_000
 _SUMMARY_CHARS = 1000
@@ -91,7 +91,9 @@ class CallRunner:
         return replace(self._run(turn, call, interrupt, output_limit, ask=False), call_id=None)
 
     def _with_sightings(self, result: Result) -> Result:
-        return replace(result, sightings=self._registry.take_unsaved(self._store.workspace))
+        return replace(
+            result, sightings=self._registry.memory(self._store.workspace).take_unsaved()
+        )
 
     def _is_read_only(self, call: ToolCall) -> bool:
         return self._reversibility(call) is Reversibility.READ_ONLY

@@ -8,8 +8,9 @@ from tui_agent.history.log.diffs import net_changes
 from tui_agent.history.observe.recorder import Recorder
 from tui_agent.history.undo.manager import not_redone, recent_take_backs
 from tui_agent.text.versions import Kind
+from tui_agent.tools.base import ToolRegistry
 from tui_agent.tools.files import mtime_ms
-from tui_agent.tools.registry import Sighting, ToolRegistry
+from tui_agent.tools.memory import Sighting
 from tui_agent.workspace.disk import Disk
 from tui_agent.workspace.paths import Workspace
 
@@ -45,7 +46,7 @@ class ChangeNotes:
         outside = set(self._recorder.outside_changes(look=turn_start))
         disk = Disk(self._workspace.root)
         stale = set()
-        for seen in self._registry.sightings(self._workspace):
+        for seen in self._registry.memory(self._workspace).sightings():
             path = os.fsdecode(seen.path)
             if seen not in self._stale and self._differs(disk, path, seen):
                 self._stale.add(seen)

@@ -8,7 +8,7 @@ from tui_agent.agent.events import Listener, Notice
 from tui_agent.agent.settings import McpServer
 from tui_agent.errors import TuiAgentError
 from tui_agent.interrupt import Interrupt
-from tui_agent.tools.registry import ToolRegistry
+from tui_agent.tools.base import ToolRegistry
 from tui_agent.workspace.paths import Workspace
 
 

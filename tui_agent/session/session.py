@@ -34,9 +34,8 @@ from tui_agent.model.remote import RemoteModel
 from tui_agent.model.types import Model
 from tui_agent.session import runner
 from tui_agent.session.servers import McpServers
-from tui_agent.tools.base import Tool
+from tui_agent.tools.base import Tool, ToolRegistry
 from tui_agent.tools.builtin import register_builtin_tools
-from tui_agent.tools.registry import ToolRegistry
 from tui_agent.workspace.paths import StrPath, Workspace
 
 
@@ -92,8 +91,7 @@ class Agent:
         self.registry = ToolRegistry(store)
         self.jobs = register_builtin_tools(self.registry, self.workspace, self.secrecy.environment)
         for tool in own_tools:
-            tool.join(self.workspace)
-            self.registry.register_tool(tool)
+            self.registry.register_tool(tool.join(self.workspace))
         self.servers = McpServers(settings.mcp, self.workspace, self.registry, self._emit)
         self.approvals = Approvals(settings.approve, store.folder / "allowed.json", approver)
         self.recorder = Recorder(store, settings.budgets, report, lambda path: self.on_touch(path))
@@ -170,7 +168,7 @@ class Agent:
             leaving.release()
 
     def _restore_sightings(self) -> None:
-        self.registry.restore(self.workspace, self.branch.sightings())
+        self.registry.memory(self.workspace).restore(self.branch.sightings())
 
     def follow_head(self) -> bool:
         """Catch up with undos. True if the conversation has moved."""

@@ -1,19 +1,25 @@
 """What every tool shares: checked arguments in, a response out, and never an exception."""
 
+import contextlib
+import copy
+import dataclasses
+import functools
 import json
-from abc import ABC, abstractmethod
+import os
 from collections.abc import Mapping
-from typing import Any, ClassVar
+from pathlib import Path
+from typing import Any, ClassVar, Self, TypedDict
 
 import msgspec
 
 from tui_agent.errors import TuiAgentError
 from tui_agent.history.log.records import Reversibility
+from tui_agent.history.store.database import Store
 from tui_agent.history.write.transaction import ConflictError, WriteError
 from tui_agent.interrupt import Interrupted
 from tui_agent.text.decoding import BinaryFile, Unencodable, UnsafeEdit
-from tui_agent.tools.call import Action, CallContext, ErrorCode, ToolError, ToolResponse
-from tui_agent.tools.registry import ToolRegistry, shared_registry
+from tui_agent.tools.call import Action, CallContext, ErrorCode, Step, ToolError, ToolResponse
+from tui_agent.tools.memory import FileMemory
 from tui_agent.workspace.paths import OutOfBounds, StrPath, Workspace
 
 _LIBRARY_ONLY = "file_mtime_ms"
@@ -23,29 +29,31 @@ class Arguments(msgspec.Struct, forbid_unknown_fields=True):
     """A tool's arguments. The model is given their schema."""
 
 
-class Tool(ABC):
+class Tool:
     name: str
     description: str
     arguments_type: ClassVar[type[Any]] = Arguments
     # PARTIAL is the safe default: the call needs approval, and the workspace is watched.
     reversibility = Reversibility.PARTIAL
-    _asks_and_records_itself = False
-    _was_given_a_root = False
+    _was_given_a_root = _has_joined = False
 
     def __init__(
         self,
         project_root: StrPath = ".",
         working_dir: StrPath | None = None,
-        registry: ToolRegistry | None = None,
+        registry: "ToolRegistry | None" = None,
     ) -> None:
         self.workspace = Workspace(project_root, working_dir)
         self.registry = registry or shared_registry(self.workspace.root)
         self._was_given_a_root = project_root != "."
 
-    def join(self, workspace: Workspace) -> None:
+    def join(self, workspace: Workspace) -> Self:
         """Work in an agent's workspace, since changes anywhere else could not be undone."""
+        tool = self
         if not self._was_given_a_root:
-            self.workspace = workspace
+            if self._has_joined and self.workspace.working_dir != workspace.working_dir:
+                tool = copy.copy(self)  # it goes on serving the first agent where it is
+            tool.workspace, tool._has_joined = workspace, True
         elif self.reversibility is not Reversibility.READ_ONLY and (
             self.workspace.root != workspace.root
         ):
@@ -53,10 +61,23 @@ class Tool(ABC):
                 f"The tool {self.name} works in {self.workspace.root}, and the agent in "
                 f"{workspace.root}, so its changes could not be undone. Give it no project_root."
             )
+        return tool
 
-    @abstractmethod
+    @property
+    def runs_together(self) -> bool:
+        """Whether its calls may run at the same time as their neighbours in a reply."""
+        return self.reversibility is Reversibility.READ_ONLY
+
+    def memory(self, context: CallContext) -> FileMemory:
+        return context.memory or self.registry.memory(self.workspace)
+
+    def prepare(self, arguments: Any, context: CallContext) -> Step:
+        """Work out what the call would do, and change nothing."""
+        return Step(self.action(arguments), functools.partial(self.execute, arguments))
+
     def execute(self, arguments: Any, context: CallContext) -> ToolResponse:
         """`arguments` is an `arguments_type`. Raise `ToolError` to fail."""
+        raise NotImplementedError(f"The tool {self.name} has no `execute`.")
 
     def parameters(self) -> dict[str, Any]:
         schema = msgspec.json.schema(self.arguments_type)
@@ -68,19 +89,25 @@ class Tool(ABC):
         """One line for the transcript, from arguments that may not be valid."""
         return next((value for value in arguments.values() if isinstance(value, str)), "")
 
-    def action(self, arguments: Any) -> Action:
+    def action(self, arguments: Any) -> Action | None:
+        """What the policy is asked to allow, if anything."""
+        if self.reversibility is Reversibility.READ_ONLY:
+            return None
         details = json.dumps(msgspec.to_builtins(arguments), indent=2, ensure_ascii=False)
         return Action("tool", self.name, details=details)
 
     def run(self, arguments: Mapping[str, Any], context: CallContext | None = None) -> ToolResponse:
+        """The pipeline of every call: prepare, ask the policy, execute, record."""
         context = context or CallContext()
+        is_watched = self.reversibility is Reversibility.PARTIAL
         try:
-            checked = self._check(arguments)
-            if self.reversibility is Reversibility.READ_ONLY or self._asks_and_records_itself:
-                return self.execute(checked, context)
-            context.permit(self.action(checked))
-            with context.observing():
-                return self.execute(checked, context)
+            step: Step | ToolResponse = self.prepare(self._check(arguments), context)
+            while isinstance(step, Step):
+                if step.action and (executor := context.permit(step.action)):
+                    context = dataclasses.replace(context, executor=executor)
+                with context.observing() if is_watched else contextlib.nullcontext():
+                    step = step.execute(context)
+            return step
         except Interrupted:
             raise
         except Exception as error:
@@ -96,6 +123,58 @@ class Tool(ABC):
             names = ", ".join(self.parameters().get("properties", ()))
             message = f"{error}. The arguments of {self.name} are: {names}."
             raise ToolError(ErrorCode.INVALID_PARAM, message) from error
+
+
+class ReadMetadata(TypedDict):
+    file_mtime_ms: int
+    file_size_bytes: int
+    content_hash: str
+    read_whole: bool
+
+
+class ToolRegistry:
+    def __init__(self, store: Store | None = None) -> None:
+        self.tools: dict[str, Tool] = {}
+        self._memories = {store.workspace.root: FileMemory(store.workspace, store)} if store else {}
+
+    def register_tool(self, tool: Tool) -> None:
+        tool.registry = self
+        self.tools[tool.name] = tool
+
+    def memory(self, workspace: Workspace) -> FileMemory:
+        known = self._memories.get(workspace.root)
+        return known or self._memories.setdefault(workspace.root, FileMemory(workspace))
+
+    def run(
+        self, name: str, arguments: Mapping[str, Any], context: CallContext | None = None
+    ) -> ToolResponse:
+        if (tool := self.tools.get(name)) is None:
+            known = ", ".join(self.tools)
+            return ToolResponse.error(
+                ErrorCode.NOT_FOUND, f"No tool is named {name}. Use: {known}."
+            )
+        # The memory goes with the call, so that one tool can serve several registries.
+        memory = self.memory(tool.workspace)
+        return tool.run(arguments, dataclasses.replace(context or CallContext(), memory=memory))
+
+    def get_read_metadata(self, path: StrPath) -> ReadMetadata | None:
+        """`path` as it would be given to a tool. None if no tool has read or written it."""
+        places = [tool.workspace for tool in self.tools.values()]
+        for workspace in places or [each.workspace for each in self._memories.values()]:
+            with contextlib.suppress(OutOfBounds):
+                if seen := self.memory(workspace).sighting(workspace.resolve(os.fspath(path))):
+                    return ReadMetadata(
+                        file_mtime_ms=seen.mtime_ms,
+                        file_size_bytes=seen.size,
+                        content_hash=seen.hash,
+                        read_whole=seen.whole,
+                    )
+        return None
+
+
+@functools.cache
+def shared_registry(root: Path) -> ToolRegistry:
+    return ToolRegistry()
 
 
 def _inline(node: Any, definitions: Mapping[str, Any]) -> Any:

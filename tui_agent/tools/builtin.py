@@ -3,6 +3,7 @@
 from collections.abc import Callable, Mapping
 
 from tui_agent.execution.jobs import Jobs
+from tui_agent.tools.base import ToolRegistry
 from tui_agent.tools.edit import EditTool
 from tui_agent.tools.glob import GlobTool
 from tui_agent.tools.grep import GrepTool
@@ -10,7 +11,6 @@ from tui_agent.tools.jobs import JobsTool
 from tui_agent.tools.multi_edit import MultiEditTool
 from tui_agent.tools.output import OutputTool
 from tui_agent.tools.read import ReadTool
-from tui_agent.tools.registry import ToolRegistry
 from tui_agent.tools.shell import ShellTool
 from tui_agent.tools.write import WriteTool
 from tui_agent.workspace.paths import Workspace

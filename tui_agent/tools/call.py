@@ -8,11 +8,13 @@ from enum import StrEnum
 from typing import Any, Literal, TypedDict
 
 from tui_agent.execution.executor import Executor, Plain
+from tui_agent.images import Image
 from tui_agent.interrupt import Interrupt
 from tui_agent.printable import encodable
 from tui_agent.text.versions import FileDiff
+from tui_agent.tools.memory import FileMemory
 
-ActionKind = Literal["read", "write", "command", "tool"]
+ActionKind = Literal["read", "write", "command", "fetch", "tool"]
 MAX_OUTPUT_CHARS = 100_000
 
 
@@ -21,10 +23,11 @@ class Action:
     """Something a tool is about to do."""
 
     kind: ActionKind
-    subject: str  # the path, the command line, or the tool's name
+    subject: str  # the path, the command line, the host, or the tool's name
     risk: str | None = None  # why a file is worth a question even when edits are allowed
     details: str = ""
     diff: FileDiff | None = None
+    outside: str = ""  # why a command should leave the sandbox
 
 
 def _ignore(_: object) -> None:
@@ -37,7 +40,9 @@ class CallContext:
 
     call: int | None = None
     interrupt: Interrupt = field(default_factory=Interrupt)
-    permit: Callable[[Action], None] = _ignore  # raises ToolError to refuse
+    # Raises `ToolError` to refuse. For a command, it says where that may run.
+    permit: Callable[[Action], Executor | None] = _ignore
+    memory: FileMemory | None = None  # the caller's, in place of the tool's own
     observing: Callable[[], AbstractContextManager[None]] = contextlib.nullcontext
     on_output: Callable[[str], None] = _ignore
     executor: Executor = field(default_factory=Plain)
@@ -72,6 +77,7 @@ class ToolResponse:
     text: str  # what the model sees
     data: dict[str, Any] = field(default_factory=dict)
     error_info: ErrorInfo | None = None
+    images: tuple[Image, ...] = ()  # which the model sees too
 
     @classmethod
     def success(cls, text: str, **data: Any) -> "ToolResponse":
@@ -86,6 +92,14 @@ class ToolResponse:
     @property
     def ok(self) -> bool:
         return self.status is ToolStatus.SUCCESS
+
+
+@dataclass(frozen=True, slots=True)
+class Step:
+    """A call, prepared. It runs only if `action` is allowed, and may lead to another step."""
+
+    action: Action | None
+    execute: Callable[[CallContext], "ToolResponse | Step"]
 
 
 class ToolError(Exception):

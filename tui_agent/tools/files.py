@@ -2,6 +2,7 @@
 
 import contextlib
 import errno
+import functools
 import os
 import stat
 from abc import abstractmethod
@@ -14,8 +15,8 @@ from tui_agent.history.log.records import OperationKind, Origin, Reversibility
 from tui_agent.history.write.transaction import ConflictError, Mismatch, exclusive, transact
 from tui_agent.text.versions import FileDiff, FileState, Kind, digest
 from tui_agent.tools.base import Tool
-from tui_agent.tools.call import Action, CallContext, ErrorCode, ToolError, ToolResponse
-from tui_agent.tools.registry import Sighting
+from tui_agent.tools.call import Action, CallContext, ErrorCode, Step, ToolError, ToolResponse
+from tui_agent.tools.memory import Sighting
 from tui_agent.workspace.disk import MAX_FILE_BYTES, MEGABYTE, Disk, Reading
 from tui_agent.workspace.paths import ancestors, is_git_data
 from tui_agent.workspace.replace import Change, fit_to_tree
@@ -32,13 +33,17 @@ class Target:
     path: str  # as recorded
     secret: bool
 
-    def permit_reading(self, context: CallContext) -> None:
-        if self.secret:
-            context.permit(Action("read", self.path, _SECRET))
+    @property
+    def reading(self) -> Action | None:
+        return Action("read", self.path, _SECRET) if self.secret else None
 
 
 def mtime_ms(status: os.stat_result | None) -> int:
     return status.st_mtime_ns // 1_000_000 if status else 0
+
+
+def _fail(error: Exception, context: CallContext) -> ToolResponse:
+    raise error
 
 
 class FileTool(Tool):
@@ -73,17 +78,17 @@ class FileTool(Tool):
         if reading.state.is_unread:
             raise ToolError(ErrorCode.PERMISSION_DENIED, f"{target.given} is not readable.")
 
-    def remember(self, target: Target, found: Reading, *, whole: bool, lines_seen: int = 0) -> None:
+    def remember(
+        self, context: CallContext, path: str, found: Reading, *, whole: bool, lines_seen: int = 0
+    ) -> None:
         assert found.state.hash is not None
-        path = os.fsencode(target.path)
         facts = (found.state.hash, mtime_ms(found.status), len(found.data))
-        self.registry.remember(self.workspace, Sighting(path, *facts, whole, lines_seen))
+        self.memory(context).remember(Sighting(os.fsencode(path), *facts, whole, lines_seen))
 
 
 class ChangingTool(FileTool):
     reversibility = Reversibility.FILE_SNAPSHOT
     replaces_whole_file = False
-    _asks_and_records_itself = True
 
     @abstractmethod
     def new_content(self, arguments: Any, target: Target, found: Reading) -> bytes: ...
@@ -91,28 +96,31 @@ class ChangingTool(FileTool):
     @abstractmethod
     def respond(self, arguments: Any, found: Reading, content: bytes) -> ToolResponse: ...
 
-    def execute(self, arguments: Any, context: CallContext) -> ToolResponse:
+    def prepare(self, arguments: Any, context: CallContext) -> Step:
         target = self.target(arguments.path)
         if is_git_data(target.path):
             raise ToolError(ErrorCode.ACCESS_DENIED, "The file tools never write inside .git.")
         found = Disk(self.workspace.root).read(target.path)
-        seen = self.registry.sighting(self.workspace, target.path)
+        seen = self.memory(context).sighting(target.path)
         try:
             self._check_lock(target, found, seen, arguments.file_mtime_ms)
             content = self.new_content(arguments, target, found)
-        except Exception:
-            target.permit_reading(context)  # even a refusal tells something of the contents
-            raise
+        except Exception as error:
+            # Even a refusal tells something of the contents.
+            return Step(target.reading, functools.partial(_fail, error))
         if len(content) > MAX_FILE_BYTES:
             raise ToolError(ErrorCode.INVALID_PARAM, f"The result would be over {_TOO_LARGE}.")
         like = found.state if found.status else FileState(Kind.FILE, None, NEW_FILE_MODE)
         change = Change(target.path, found.state, replace(like, hash=digest(content)))
         diff = FileDiff(target.path, change.before, change.after, found.data, content)
-        context.permit(Action("write", target.path, self._risk(target), diff=diff))
-        written = self._write(change, found.data, content, context.call)
-        whole = self.replaces_whole_file or bool(seen and seen.whole)
-        self.remember(target, written, whole=whole)
-        return self.respond(arguments, found, content)
+
+        def write(context: CallContext) -> ToolResponse:
+            written = self._write(change, found.data, content, context)
+            whole = self.replaces_whole_file or bool(seen and seen.whole)
+            self.remember(context, target.path, written, whole=whole)
+            return self.respond(arguments, found, content)
+
+        return Step(Action("write", target.path, self._risk(target), diff=diff), write)
 
     def _check_lock(
         self, target: Target, found: Reading, seen: Sighting | None, given_mtime: int | None
@@ -141,8 +149,8 @@ class ChangingTool(FileTool):
             return "something may later run it without asking"
         return None
 
-    def _write(self, change: Change, old: bytes, new: bytes, call: int | None) -> Reading:
-        store = self.registry.store_for(self.workspace)
+    def _write(self, change: Change, old: bytes, new: bytes, context: CallContext) -> Reading:
+        store, call = self.memory(context).store, context.call
         assert change.after.hash is not None
         contents = {None: b"", change.before.hash: old, change.after.hash: new}
 

@@ -1,5 +1,6 @@
 """The `grep` tool. The search is another process, so that a bad pattern can be stopped."""
 
+import functools
 import os
 import shutil
 import subprocess
@@ -10,7 +11,8 @@ from collections.abc import Iterable
 from pathlib import Path
 
 from tui_agent.text.decoding import decode
-from tui_agent.tools.call import CallContext, ErrorCode, ToolError, ToolResponse
+from tui_agent.tools.call import CallContext, ErrorCode, Step, ToolError, ToolResponse
+from tui_agent.tools.files import Target
 from tui_agent.tools.glob import MAX_MATCHES, SearchArguments, SearchTool
 from tui_agent.workspace.listing import NEVER_SEARCHED
 from tui_agent.workspace.sensitive import is_secret
@@ -33,9 +35,13 @@ class GrepTool(SearchTool):
     )
     timeout_seconds = 60.0
 
-    def execute(self, arguments: SearchArguments, context: CallContext) -> ToolResponse:
+    def prepare(self, arguments: SearchArguments, context: CallContext) -> Step:
         target = self.place(arguments)
-        target.permit_reading(context)
+        return Step(target.reading, functools.partial(self._search, arguments, target))
+
+    def _search(
+        self, arguments: SearchArguments, target: Target, context: CallContext
+    ) -> ToolResponse:
         place = self.workspace.root / target.path
         if not (place.is_dir() or place.is_file()):
             raise ToolError(ErrorCode.INVALID_PARAM, f"{target.given} is not a regular file.")

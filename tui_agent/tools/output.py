@@ -30,7 +30,7 @@ class OutputTool(Tool):
     reversibility = Reversibility.READ_ONLY
 
     def execute(self, arguments: OutputArguments, context: CallContext) -> ToolResponse:
-        text = journal.whole_output(self.registry.store_for(self.workspace), arguments.call)
+        text = journal.whole_output(self.memory(context).store, arguments.call)
         if text is None:
             raise ToolError(ErrorCode.NOT_FOUND, f"Call {arguments.call} has no cut output.")
         end = arguments.offset + context.output_limit - 100

@@ -1,5 +1,6 @@
 """The `read` tool."""
 
+import functools
 import os
 import stat
 from typing import Annotated
@@ -9,7 +10,7 @@ from msgspec import Meta
 from tui_agent.text.decoding import TextFile, mark_of
 from tui_agent.text.versions import Kind
 from tui_agent.tools.base import Arguments
-from tui_agent.tools.call import CallContext, ErrorCode, ToolError, ToolResponse
+from tui_agent.tools.call import CallContext, ErrorCode, Step, ToolError, ToolResponse
 from tui_agent.tools.files import FileTool, Target, mtime_ms
 from tui_agent.workspace.disk import MAX_FILE_BYTES, MEGABYTE, Disk, Reading
 
@@ -28,14 +29,16 @@ class ReadTool(FileTool):
     description = "Read a text file, with line numbers that are not part of it, or list a folder."
     arguments_type = ReadArguments
 
-    def execute(self, arguments: ReadArguments, context: CallContext) -> ToolResponse:
+    def prepare(self, arguments: ReadArguments, context: CallContext) -> Step:
         target = self.target(arguments.path)
-        target.permit_reading(context)
+        return Step(target.reading, functools.partial(self._read, arguments, target))
+
+    def _read(self, arguments: ReadArguments, target: Target, context: CallContext) -> ToolResponse:
         disk = Disk(self.workspace.root)
         found = disk.read(target.path)
         status = found.status
         if status is None:
-            self.registry.forget(self.workspace, target.path)  # the reader now knows it is gone
+            self.memory(context).forget(target.path)  # the reader now knows it is gone
         notes = []
         if found.state.kind is Kind.FOLDER:
             with os.scandir(disk.absolute(target.path)) as entries:
@@ -64,7 +67,7 @@ class ReadTool(FileTool):
         if end < total:
             notes.append(f"Lines {first + 1}-{end} of {total}. Continue with offset={end}.")
         if found.state.hash:
-            self._remember_lines(target, found, first, first if clipped else end, total)
+            self._remember_lines(context, target, found, first, first if clipped else end, total)
         numbered = "".join(f"{number}\t{line}\n" for number, line in enumerate(lines, first + 1))
         final_line_feed = "\n" if lines and (end < total or text.endswith("\n")) else ""
         return ToolResponse.success(
@@ -77,16 +80,16 @@ class ReadTool(FileTool):
         )
 
     def _remember_lines(
-        self, target: Target, found: Reading, first: int, end: int, total: int
+        self, context: CallContext, target: Target, found: Reading, first: int, end: int, total: int
     ) -> None:
         """Pages of one version add up to reading it whole."""
-        earlier = self.registry.sighting(self.workspace, target.path)
+        earlier = self.memory(context).sighting(target.path)
         seen = 0
         if earlier and earlier.hash == found.state.hash:
             seen = total if earlier.whole else earlier.lines_seen
         if first <= seen:
             seen = max(seen, end)
-        self.remember(target, found, whole=seen >= total, lines_seen=seen)
+        self.remember(context, target.path, found, whole=seen >= total, lines_seen=seen)
 
 
 def _whole_lines(head: bytes) -> bytes:
