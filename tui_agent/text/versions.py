@@ -19,7 +19,10 @@ class FileState:
     kind: Kind
     hash: str | None = None
     mode: int = 0
+    # The rest tells how to put a version back, and is no part of which version it is.
     hard_linked: bool = field(default=False, compare=False)
+    modified_ns: int | None = field(default=None, compare=False)
+    attributes: bytes | None = field(default=None, compare=False)  # extended ones, and the ACL
 
     @property
     def is_unread(self) -> bool:
