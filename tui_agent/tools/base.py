@@ -18,6 +18,7 @@ from tui_agent.history.store.database import Store
 from tui_agent.history.write.transaction import ConflictError, WriteError
 from tui_agent.interrupt import Interrupted
 from tui_agent.text.decoding import BinaryFile, Unencodable, UnsafeEdit
+from tui_agent.tools import aliases
 from tui_agent.tools.call import Action, CallContext, ErrorCode, Step, ToolError, ToolResponse
 from tui_agent.tools.memory import FileMemory
 from tui_agent.workspace.paths import OutOfBounds, StrPath, Workspace
@@ -79,11 +80,16 @@ class Tool:
         """`arguments` is an `arguments_type`. Raise `ToolError` to fail."""
         raise NotImplementedError(f"The tool {self.name} has no `execute`.")
 
-    def parameters(self) -> dict[str, Any]:
+    @functools.cached_property
+    def _schema(self) -> dict[str, Any]:
         schema = msgspec.json.schema(self.arguments_type)
         inlined: dict[str, Any] = _inline(schema, schema.pop("$defs", {}))
-        inlined.get("properties", {}).pop(_LIBRARY_ONLY, None)
         return inlined
+
+    def parameters(self) -> dict[str, Any]:
+        schema = copy.deepcopy(self._schema)
+        schema.get("properties", {}).pop(_LIBRARY_ONLY, None)
+        return schema
 
     def summary(self, arguments: Mapping[str, Any]) -> str:
         """One line for the transcript, from arguments that may not be valid."""
@@ -113,15 +119,22 @@ class Tool:
         except Exception as error:
             return ToolResponse.error(*_explain(error))
 
+    def canonical(self, arguments: Mapping[str, Any]) -> dict[str, Any]:
+        """The arguments under our own names, where they came under another agent's."""
+        if self.arguments_type is dict:
+            return dict(arguments)
+        return aliases.canonical(arguments, self._schema)
+
     def _check(self, arguments: Mapping[str, Any]) -> Any:
-        if isinstance(arguments, Mapping) and self.arguments_type is not dict:
-            # Models send null for "not given".
-            arguments = {name: value for name, value in arguments.items() if value is not None}
+        if is_object := isinstance(arguments, Mapping):
+            arguments = self.canonical(arguments)
         try:
             return msgspec.convert(arguments, self.arguments_type, strict=False)
         except (msgspec.ValidationError, UnicodeError) as error:
-            names = ", ".join(self.parameters().get("properties", ()))
-            message = f"{error}. The arguments of {self.name} are: {names}."
+            schema = self.parameters()
+            names = ", ".join(schema.get("properties", ())) or "none"
+            hints = aliases.hints(arguments, schema) if is_object else []
+            message = " ".join([f"{error}. The arguments of {self.name} are: {names}.", *hints])
             raise ToolError(ErrorCode.INVALID_PARAM, message) from error
 
 
@@ -141,6 +154,16 @@ class ToolRegistry:
         tool.registry = self
         self.tools[tool.name] = tool
 
+    def find(self, name: str) -> Tool | None:
+        """The tool of that name, or the one that another agent calls so."""
+        if tool := self.tools.get(name):
+            return tool
+        key = aliases.folded(name.removeprefix("functions."))
+        alike = [tool for tool in list(self.tools.values()) if aliases.folded(tool.name) == key]
+        if alike:
+            return alike[0] if len(alike) == 1 else None
+        return self.tools.get(aliases.TOOLS.get(key, ""))
+
     def memory(self, workspace: Workspace) -> FileMemory:
         known = self._memories.get(workspace.root)
         return known or self._memories.setdefault(workspace.root, FileMemory(workspace))
@@ -148,11 +171,9 @@ class ToolRegistry:
     def run(
         self, name: str, arguments: Mapping[str, Any], context: CallContext | None = None
     ) -> ToolResponse:
-        if (tool := self.tools.get(name)) is None:
-            known = ", ".join(self.tools)
-            return ToolResponse.error(
-                ErrorCode.NOT_FOUND, f"No tool is named {name}. Use: {known}."
-            )
+        if (tool := self.find(name)) is None:
+            hint = aliases.TOOL_HINTS.get(aliases.folded(name), f"Use: {', '.join(self.tools)}.")
+            return ToolResponse.error(ErrorCode.NOT_FOUND, f"No tool is named {name}. {hint}")
         # The memory goes with the call, so that one tool can serve several registries.
         memory = self.memory(tool.workspace)
         return tool.run(arguments, dataclasses.replace(context or CallContext(), memory=memory))
