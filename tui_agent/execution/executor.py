@@ -1,7 +1,7 @@
 """Where a command runs. A sandbox is one more `Executor`."""
 
 import contextlib
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager
 from dataclasses import dataclass
 from pathlib import Path
@@ -15,6 +15,30 @@ class Launch:
     argv: Sequence[str]
     env: Mapping[str, str]
     pass_fds: Sequence[int] = ()
+    masked: Collection[str] = ()  # secrets that must not show in its output
+
+
+class Mask:
+    """Hides secrets in text that comes in pieces, holding back an end that may start one."""
+
+    def __init__(self, secrets: Collection[str], stand_in: str = "[a secret]") -> None:
+        self._secrets = sorted(secrets, key=len, reverse=True)  # as one may hold another
+        self._stand_in = stand_in
+        self._held = ""
+
+    def feed(self, piece: str, *, last: bool = False) -> str:
+        text = self._held + piece
+        for secret in self._secrets:
+            text = text.replace(secret, self._stand_in)
+        end = len(text)
+        for secret in () if last else self._secrets:
+            at = text.find(secret[0], max(0, len(text) - len(secret)))
+            while at >= 0 and not secret.startswith(text[at:]):
+                at = text.find(secret[0], at + 1)
+            if 0 <= at < end:
+                end = at
+        self._held = text[end:]
+        return text[:end]
 
 
 class Executor(Protocol):

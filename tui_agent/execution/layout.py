@@ -1,0 +1,244 @@
+"""What a sandboxed command may not see or change, whichever sandbox it runs in."""
+
+import contextlib
+import functools
+import os
+import re
+import stat
+import time
+from collections.abc import Callable, Collection, Iterable, Iterator
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from tui_agent.workspace import sensitive
+from tui_agent.workspace.coverage import REGENERATED, VERSION_CONTROL
+from tui_agent.workspace.disk import changed_before
+from tui_agent.workspace.paths import Workspace, ancestors, is_within, parent
+
+SCRATCH_IN_NODE_MODULES = (".cache", ".tmp", ".vite", ".vite-temp", ".vitest", ".astro")
+_PACKAGES = ("node_modules", "site-packages", ".venv", ".tox", ".nox")
+_MOST_BYTES = 1 << 20  # of a secret or a settings file that we read
+_GIT_RUNS = re.compile(r'^\s*(hookspath|path)\s*=\s*"?([^"\n]+?)"?\s*$', re.I | re.M)
+
+
+@dataclass(slots=True)
+class Layout:
+    """Every path is absolute, and has no link in it."""
+
+    root: str
+    private: str  # the conversation's own folder, with `tmp` in it
+    read_only: bool = False
+    protected: set[str] = field(default_factory=set)  # in the workspace, and not writable
+    hidden: set[str] = field(default_factory=set)
+    replaced: dict[str, str] = field(default_factory=dict)  # by a copy in `private`
+    pinned: set[str] = field(default_factory=set)  # folders that cannot be renamed
+    named: set[str] = field(default_factory=set)  # what the command is likely to look for
+    lasting: str | None = None  # a writable folder that outlives the conversation
+
+
+@dataclass(slots=True)
+class Findings:
+    """By absolute path. A link is listed under its own name."""
+
+    secrets: list[str] = field(default_factory=list)
+    protected: list[str] = field(default_factory=list)
+    repositories: list[str] = field(default_factory=list)
+    closed: list[str] = field(default_factory=list)  # sockets, pipes, folders we cannot list
+
+
+@dataclass(frozen=True, slots=True)
+class _Listing:
+    known_by: tuple[int, int] | None  # None while the timestamp is too recent to trust
+    folders: list[str]
+    found: Findings | None
+
+
+class Finder:
+    """Knows a workspace's special files. Only a folder that has changed is listed again.
+
+    It does not rely on the watcher or the history: a secret must be hidden even where those
+    have lost sight of it.
+    """
+
+    def __init__(self, root: str) -> None:
+        self._root = root
+        self._listings: dict[str, _Listing] = {}
+
+    def look(self, skipping: Collection[str] = ()) -> Findings:
+        found, waiting, listings = Findings(), [self._root], {}
+        now = time.time_ns()
+        for folder in waiting:
+            try:
+                status = os.lstat(folder)
+                listing = self._listings.get(folder)
+                if listing is None or listing.known_by != (status.st_ino, status.st_ctime_ns):
+                    if folder in skipping:
+                        continue
+                    known_by = (status.st_ino, status.st_ctime_ns)
+                    listing = self._list(folder, known_by if changed_before(status, now) else None)
+            except PermissionError:
+                found.closed.append(folder)  # a command could open it up with chmod
+                continue
+            except OSError:
+                continue
+            listings[folder] = listing
+            waiting += listing.folders
+            if listing.found:
+                found.secrets += listing.found.secrets
+                found.protected += listing.found.protected
+                found.repositories += listing.found.repositories
+                found.closed += listing.found.closed
+        self._listings = listings
+        return found
+
+    def _list(self, folder: str, known_by: tuple[int, int] | None) -> _Listing:
+        found, folders = Findings(), []
+        if not os.access(folder, os.X_OK):
+            raise PermissionError(folder)
+        for entry in list(os.scandir(folder)):
+            name, path = entry.name, entry.path
+            short = path[len(self._root) + 1 :].replace(os.sep, "/")
+            if name.casefold() in VERSION_CONTROL:
+                found.repositories.append(path)
+            elif os.path.isdir(path) if entry.is_symlink() else entry.is_dir():
+                if sensitive.SECRET_FOLDERS.match(short):
+                    found.secrets.append(path)
+                    continue
+                if name in _PACKAGES or sensitive.STARTUP_FOLDERS.match(short):
+                    found.protected.append(path)
+                # By name alone: a command could drop a cache's marker file beside a secret.
+                if not (name in _PACKAGES or name in REGENERATED or entry.is_symlink()):
+                    folders.append(path)
+            elif not (entry.is_symlink() or entry.is_file()):
+                found.closed.append(path)
+            elif sensitive.SECRET_FILES.match(short) and sensitive.is_secret(short):
+                found.secrets.append(path)
+            elif sensitive.STARTUP_FILES.match(short):
+                found.protected.append(path)
+            elif name == "pyvenv.cfg" and folder != self._root:
+                found.protected.append(folder)
+        return _Listing(known_by, folders, None if found == Findings() else found)
+
+
+@functools.lru_cache(maxsize=4)
+def _finder(root: str) -> Finder:
+    return Finder(root)
+
+
+def findings(workspace: Workspace) -> Findings:
+    return _finder(str(workspace.root)).look([str(own) for own in workspace.own_folders])
+
+
+def read_small(path: str) -> str:
+    """The start of a regular file, or "". Bytes that are not UTF-8 survive a round trip."""
+    with contextlib.suppress(OSError):
+        if os.path.isfile(path):
+            with open(path, "rb") as file:
+                return file.read(_MOST_BYTES).decode(errors="surrogateescape")
+    return ""
+
+
+def git_folders(pointer: str) -> list[str]:
+    """The folder that a `.git` is or names, then the main one if it is a linked work tree's."""
+    named = read_small(pointer).strip().removeprefix("gitdir: ")
+    own = os.path.realpath(os.path.join(parent(pointer), named or pointer))
+    common = read_small(f"{own}/commondir").strip()
+    return [own, os.path.realpath(os.path.join(own, common))] if common else [own]
+
+
+def lay_out(
+    workspace: Workspace,
+    layout: Layout,
+    readable: Collection[str],
+    keep_copy: Callable[[str], str],
+) -> None:
+    """Fill in `layout`. `readable` secrets are by real path; `keep_copy` makes text a file."""
+    found, home = findings(workspace), os.path.realpath(Path.home())
+    settings = {f"{home}/{name}" for name in sensitive.HOME_SETTINGS}
+    protected = [*found.protected, *found.repositories]
+    for repository in found.repositories:
+        if repository.endswith("/.git"):
+            folders = git_folders(repository)
+            settings.add(f"{folders[-1]}/config")
+            layout.named.update(folders)
+            protected += (*folders, *_run_by_git(parent(repository), folders[-1]))
+
+    named = [path for path in layout.named if sensitive.is_secret(path) and os.path.isfile(path)]
+    secrets = [*found.secrets, *(each for each in named if not is_within(each, layout.root))]
+    for path in (*secrets, *_credentials(home, layout.root), *found.closed):
+        if path in settings or not os.path.exists(path) or _is_public_certificate(path):
+            continue
+        if (real := os.path.realpath(path)) in readable:
+            protected.append(real)
+        elif path.endswith("/.npmrc"):
+            settings.add(path)
+            protected.append(path)
+        elif not is_within(layout.root, real) or is_within(home, parent(path)):
+            layout.hidden.add(real)
+    layout.hidden.update(str(own) for own in workspace.own_folders if own.exists())
+
+    for path in settings:
+        text = read_small(path)
+        if (cleaned := _without_credentials(text)) != text:
+            layout.replaced[os.path.realpath(path)] = keep_copy(cleaned)
+    for path in readable:
+        layout.replaced.pop(path, None)
+
+    for real in map(os.path.realpath, protected):
+        layout.named.add(real)
+        if is_within(parent(real), layout.root) and os.path.exists(real):
+            layout.protected.add(real)
+    # Moved under another name, a secret or a repository would not be found the next time.
+    for path in (*layout.hidden, *layout.replaced, *found.secrets, *found.repositories):
+        layout.pinned.update(each for each in ancestors(path) if is_within(each, layout.root))
+    layout.pinned.discard(layout.root)
+
+
+_without_credentials = functools.lru_cache(maxsize=64)(sensitive.without_credentials)
+
+
+def _is_public_certificate(path: str) -> bool:
+    text = read_small(path) if path.endswith(".pem") else ""
+    return bool(re.search("BEGIN (CERTIFICATE|PUBLIC KEY)", text)) and "PRIVATE" not in text
+
+
+def _run_by_git(tree: str, data: str) -> Iterator[str]:
+    """Hooks and settings that a repository keeps among its ordinary files."""
+    yield from (entry.path for entry in _entries(f"{data}/hooks") if entry.is_symlink())
+    for name, value in _GIT_RUNS.findall(read_small(f"{data}/config")):
+        yield os.path.join(data if name.lower() == "path" else tree, value)
+
+
+def _entries(folder: str) -> Iterable[os.DirEntry[str]]:
+    try:
+        return list(os.scandir(folder))
+    except OSError:
+        return []
+
+
+def _credentials(home: str, root: str) -> Iterator[str]:
+    """Outside the workspace: in the usual places, and in the folders above it."""
+    yield from sensitive.SYSTEM_CREDENTIALS
+    yield from (f"{home}/{name}" for name in sensitive.HOME_CREDENTIALS)
+    of_tools = [each.path for each in _entries(home) if each.name.startswith(".")]
+    of_tools += [each.path for each in _entries(f"{home}/.config")]
+    for folder in (home, *of_tools, *ancestors(root)):
+        with contextlib.suppress(OSError):
+            status = os.stat(folder)
+            if stat.S_ISDIR(status.st_mode):
+                settled = changed_before(status, time.time_ns())
+                search = _secrets_in if settled else _secrets_in.__wrapped__
+                yield from search(folder, folder == home or folder in of_tools, status.st_ctime_ns)
+
+
+@functools.lru_cache(maxsize=1024)
+def _secrets_in(folder: str, at_home: bool, _changed: int) -> list[str]:
+    return [
+        each.path
+        for each in _entries(folder)
+        if (
+            sensitive.is_secret(each.path)
+            or (at_home and sensitive.HOME_SECRET_FILES.match(each.name))
+        )
+        and os.path.isfile(each.path)
+    ]

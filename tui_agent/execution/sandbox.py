@@ -1,0 +1,408 @@
+"""A conversation's sandbox: whether it can be trusted, and the commands that run in it."""
+
+import contextlib
+import functools
+import hashlib
+import os
+import re
+import shutil
+import socket
+import subprocess
+import sys
+import tempfile
+import threading
+import time
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
+from contextlib import AbstractContextManager
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Protocol
+
+from tui_agent.execution.executor import Executor, Launch
+from tui_agent.execution.layout import Layout, findings, git_folders, lay_out, read_small
+from tui_agent.workspace import sensitive
+from tui_agent.workspace.coverage import too_broad
+from tui_agent.workspace.disk import signature
+from tui_agent.workspace.paths import Workspace, is_within
+from tui_agent.workspace.system import shell_name
+
+_INSTALL = "Install it with your package manager, such as: sudo apt install bubblewrap"
+_PROBE_SECONDS = 10
+_UNUSED_CACHE_SECONDS = 7 * 86_400
+_HOST_ONLY = re.compile(r"(?i)\w*_proxy|dbus_\w+|(wayland_)?display|tmux\w*|xdg_runtime_dir")
+_NO_NETWORK = {  # so that tools use what they have, or fail at once
+    "UV_OFFLINE": "1",
+    "PIP_RETRIES": "0",
+    "CARGO_NET_RETRY": "0",
+    "npm_config_fetch_retries": "0",
+    "npm_config_update_notifier": "false",
+}
+_CACHE_VARIABLES = ("UV_CACHE_DIR", "PIP_CACHE_DIR", "npm_config_cache", "CCACHE_DIR")
+_PATH_IN_COMMAND = re.compile(r"""(?<![^\s'"=<>(:])(?:~|\.\.)?/[^\s'";|&<>()\0]{1,1000}""")
+_BLOCKED = (
+    (
+        r"network is unreachable|name resolution|could not resolve|name or service not known"
+        r"|nodename nor servname|enotfound|eai_again|enetunreach|dns error|dial (tcp|udp)"
+        r"|network (connectivity is|was) disabled|failed to establish a new connection",
+        "it has no network",
+    ),
+    (
+        r"connection refused|econnrefused|failed to connect|cannot connect|\.sock\b|\.s\.pgsql",
+        "it reaches no server but those that you started in it, with background=true",
+    ),
+    (
+        r"read-only file system|erofs|operation not permitted",
+        "it cannot write outside the workspace, or to version control data, installed packages "
+        "and files that would run unasked",
+    ),
+    (
+        r"resource busy|ebusy",
+        "it cannot move or delete a protected file, or a folder with a secret or a repository in it",
+    ),
+    (r"permission denied|eacces", "it hides likely secrets, credentials and the host's sockets"),
+    (r"no new privileges|must be setuid|sudo\.conf is owned", "it cannot gain privileges"),
+    (r"\Abwrap: |\Asandbox-exec: ", "it could not be set up"),
+)
+
+
+class Backend(Protocol):
+    name: str
+
+    @property
+    def temporary(self) -> str | None:
+        """Where commands see the private temporary folder, if not at its own path."""
+
+    def can_overlay(self, folder: str) -> bool:
+        """Whether commands can write there without reaching the real one."""
+
+    def launch(
+        self, layout: Layout, argv: Sequence[str], folder: str, env: Mapping[str, str]
+    ) -> AbstractContextManager[Launch]: ...
+
+    def close(self) -> None: ...
+
+
+def program_outside(workspace: Workspace, name: str) -> str | None:
+    """As `shutil.which`, passing over the workspace, which must not choose what we start."""
+    folders = [
+        folder
+        for folder in os.get_exec_path()
+        if os.path.isabs(folder) and not Path(folder).resolve().is_relative_to(workspace.root)
+    ]
+    return shutil.which(name, path=os.pathsep.join(folders))
+
+
+def _backend(program: str) -> Backend:
+    if os.path.basename(program) == "sandbox-exec":
+        from tui_agent.execution.seatbelt import Seatbelt
+
+        return Seatbelt(program)
+    from tui_agent.execution.bubblewrap import Bubblewrap
+
+    return Bubblewrap(program)
+
+
+def _private_folder() -> tempfile.TemporaryDirectory[str]:
+    # Not in TMPDIR, which other sandboxes can read, and which is too long for a socket on macOS.
+    folder = tempfile.TemporaryDirectory(
+        prefix="tui-agent-sandbox-", dir=os.path.realpath("/tmp"), ignore_cleanup_errors=True
+    )
+    os.mkdir(f"{folder.name}/tmp")
+    return folder
+
+
+def _run(launching: AbstractContextManager[Launch]) -> "subprocess.CompletedProcess[bytes]":
+    with launching as launch:
+        return subprocess.run(
+            launch.argv,
+            env=launch.env,
+            pass_fds=launch.pass_fds,
+            stdin=subprocess.DEVNULL,
+            capture_output=True,
+            start_new_session=True,
+            timeout=_PROBE_SECONDS,
+        )
+
+
+_probing = threading.Lock()
+_PROBE = """
+echo > "$1/inside" && echo started
+echo > "$2/outside"
+cat "$1/hidden"
+echo > "/dev/tcp/127.0.0.1/$3"
+"""
+
+
+@functools.cache
+def _probe(program: str) -> str | None:
+    """Why the sandbox is not to be trusted, judged by what a command in it really gets done."""
+    with contextlib.ExitStack() as stack:
+        backend = stack.enter_context(contextlib.closing(_backend(program)))
+        try:
+            private = stack.enter_context(_private_folder())
+            outside = os.path.realpath(stack.enter_context(tempfile.TemporaryDirectory()))
+            os.mkdir(root := f"{outside}/workspace")
+            Path(root, "hidden").write_text("revealed")
+            server = stack.enter_context(socket.create_server(("127.0.0.1", 0)))
+            server.setblocking(False)
+            argv = ["bash", "-c", _PROBE, "probe", root, outside, str(server.getsockname()[1])]
+            layout = Layout(root, private, hidden={f"{root}/hidden"})
+            env = {"PATH": f"{os.defpath}:/run/current-system/sw/bin"}
+            done = _run(backend.launch(layout, argv, root, env))
+        except (OSError, subprocess.SubprocessError) as error:
+            return f"{backend.name} could not be tried: {error}"
+        if b"started" not in done.stdout:
+            return _why_refused(backend.name, done.stderr.decode(errors="replace").strip())
+        leaks = ["a write outside"] if os.path.exists(f"{outside}/outside") else []
+        leaks += ["a read of a hidden file"] if b"revealed" in done.stdout else []
+        with contextlib.suppress(BlockingIOError):
+            server.accept()[0].close()
+            leaks.append("a connection to the host")
+        return f"{backend.name} did not stop {' or '.join(leaks)}." if leaks else None
+
+
+def _why_refused(name: str, complaint: str) -> str:
+    said = f"{name} does not work here ({complaint.partition(chr(10))[0] or 'it says nothing'})."
+    if name != "bubblewrap":
+        return said
+    if "Unknown option" in complaint:
+        return f"{said} It is too old: install 0.11 or later."
+    if read_small("/proc/sys/kernel/apparmor_restrict_unprivileged_userns").strip() == "1":
+        return f"{said} AppArmor forbids it namespaces: load the profile bwrap-userns-restrict."
+    return f"{said} It needs unprivileged user namespaces, which containers often forbid."
+
+
+class Sandbox:
+    def __init__(self, workspace: Workspace, unkept: Callable[[], Iterable[str]] = tuple) -> None:
+        """`unkept` names the recorded paths that undo could not return. They are not writable."""
+        self._workspace, self._unkept = workspace, unkept
+        self._lock = threading.RLock()
+        self._opened: tuple[Backend, tempfile.TemporaryDirectory[str]] | None = None
+        self._index: tuple[object, str | None, list[str]] = (None, None, [])
+
+    @functools.cached_property
+    def _program(self) -> str | None:
+        programs = {"linux": "bwrap", "darwin": "/usr/bin/sandbox-exec"}
+        return program_outside(self._workspace, programs.get(sys.platform, ""))
+
+    @functools.cached_property
+    def problem(self) -> str | None:
+        """None if it can be trusted. Else why not, and how to get one. The first call is slow."""
+        if self._program is None:
+            missing = {"linux": f"bubblewrap is not installed. {_INSTALL}"}
+            return missing.get(
+                sys.platform, "This system has none. On Windows, WSL 2 can have one."
+            )
+        if too_broad(self._workspace.root):
+            return "Undo does not cover commands in the home folder. Start in a project's folder."
+        with _probing:
+            return _probe(self._program)
+
+    def warm_up(self) -> None:
+        """Do now what the first command would otherwise wait for."""
+        if self.problem is None:
+            findings(self._workspace)
+
+    def status(self) -> str:
+        """One line for the user."""
+        if self.problem or not self._program:
+            return f"No sandbox. {self.problem}"
+        backend = _backend(self._program)
+        if backend.temporary and not backend.can_overlay(str(self._workspace.root)):
+            return (
+                f"{backend.name}, with no overlays (they need its 0.11): tools start with empty "
+                "caches, and in plan mode the workspace is read-only."
+            )
+        return backend.name
+
+    def describe(self, *, read_only: bool = False) -> str:
+        """For the model."""
+        writes = (
+            "nothing that they write reaches the workspace"
+            if read_only
+            else "they can write only to $TMPDIR and the workspace, less .git and installed packages"
+        )
+        leaving = (
+            ""
+            if read_only
+            else " To install, commit, or reach the network or the user's browser, set `outside`, "
+            "which asks the user."
+        )
+        return (
+            f"Commands run in a sandbox with no network and no secrets: {writes}, and what they "
+            f"start ends with them unless you set `background`.{leaving}"
+        )
+
+    def executor(
+        self, *, read_only: bool = False, readable_secrets: Collection[str] = ()
+    ) -> Executor:
+        """With `read_only`, nothing reaches the workspace. Secrets are by recorded path."""
+        return _Confined(self, read_only, tuple(readable_secrets))
+
+    def real_path(self, path: Path) -> Path:
+        """Where a file is that a command knows as `path`."""
+        if self._opened and (seen_at := self._opened[0].temporary):
+            private = Path(self._opened[1].name, "tmp")
+            if path.is_relative_to(seen_at):
+                # A command may have left a link there, to a file that is hidden from it.
+                own = (private / path.relative_to(seen_at)).resolve()
+                if own.is_relative_to(private) and own.is_file() and own.stat().st_size:
+                    return own
+        return path
+
+    def close(self) -> None:
+        with self._lock:
+            if self._opened:
+                self._opened[0].close()
+                self._opened[1].cleanup()
+            self._opened, self._index = None, (None, None, [])
+
+    @contextlib.contextmanager
+    def launch(
+        self,
+        command: str,
+        folder: Path,
+        env: Mapping[str, str],
+        read_only: bool,
+        readable_secrets: Collection[str],
+    ) -> Iterator[Launch]:
+        if self.problem or not self._program:
+            raise OSError(f"There is no sandbox. {self.problem}")
+        root = self._workspace.root
+        readable = {os.path.realpath(root / path) for path in readable_secrets}
+        unkept = {str(root / path) for path in self._unkept()}
+        with self._lock:
+            if self._opened is None:
+                self._opened = _backend(self._program), _private_folder()
+            backend, private = self._opened[0], self._opened[1].name
+            layout = Layout(str(root), private, read_only or str(root) in unkept)
+            layout.protected.update(
+                path for path in unkept - {str(root)} if os.path.realpath(path) == path
+            )
+            layout.named.update(
+                os.path.normpath(folder / os.path.expanduser(word))
+                for word in _PATH_IN_COMMAND.findall(command)[:100]
+            )
+            lay_out(self._workspace, layout, readable, functools.partial(_keep_copy, private))
+            env = self._environment(env, backend, layout)
+            committed = self._quiet_git(backend, layout, env)
+        masked = {
+            value
+            for path in (*readable, *committed)
+            for value in sensitive.secret_values(read_small(path), every=path in readable)
+        }
+        argv = [shell_name(), "-c", command]
+        with backend.launch(layout, argv, os.path.realpath(folder), env) as launch:
+            yield replace(launch, masked=masked)
+
+    def _environment(
+        self, given: Mapping[str, str], backend: Backend, layout: Layout
+    ) -> dict[str, str]:
+        env = {
+            name: sensitive.without_logins(value)
+            for name, value in given.items()
+            if not (sensitive.is_secret_name(name) or _HOST_ONLY.fullmatch(name))
+            and not name.startswith(("GIT_CONFIG_COUNT", "GIT_CONFIG_VALUE_"))  # with their keys
+        }
+        temporary = backend.temporary or f"{layout.private}/tmp"
+        env.update(_NO_NETWORK, TMPDIR=temporary, GIT_OPTIONAL_LOCKS="0")
+        caches = env.get("XDG_CACHE_HOME") or os.path.realpath(Path.home() / ".cache")
+        if not (os.path.isdir(caches) and backend.can_overlay(caches)):
+            env.update({name: f"{temporary}/.cache/{name.lower()}" for name in _CACHE_VARIABLES})
+            if not os.path.isdir(caches):
+                env["XDG_CACHE_HOME"] = f"{temporary}/.cache"
+        # Go keeps all that it compiles in its cache, so one that ends with the command won't do.
+        if shutil.which("go", path=env.get("PATH")):
+            env["GOCACHE"] = layout.lasting = self._lasting_cache()
+        return env
+
+    def _lasting_cache(self) -> str:
+        """This workspace's, which nothing outside a sandbox uses."""
+        caches = self._workspace.data_folder / "caches"
+        own = caches / _short_hash(os.fsencode(self._workspace.root))
+        for folder in (self._workspace.data_folder, caches, own):
+            folder.mkdir(mode=0o700, parents=True, exist_ok=True)
+        os.utime(own)
+        for other in caches.iterdir():
+            with contextlib.suppress(OSError):
+                if other.stat().st_mtime < time.time() - _UNUSED_CACHE_SECONDS:
+                    shutil.rmtree(other)
+        return str(own)
+
+    def _quiet_git(self, backend: Backend, layout: Layout, env: Mapping[str, str]) -> list[str]:
+        """Git would show a hidden file that it tracks as changed, so it gets an index that says
+        not to look. Returns those files, whose content git can still print."""
+        inside = sorted(
+            path for path in (*layout.hidden, *layout.replaced) if is_within(path, layout.root)
+        )
+        index = f"{git_folders(f'{layout.root}/.git')[0]}/index"
+        if not (inside and os.path.isfile(index)):
+            return []
+        if self._index[0] != (known_by := (signature(os.stat(index)), inside)):
+            # In the sandbox, as a repository's settings can make git start any program.
+            argv = ["bash", "-c", _QUIET_GIT, "quiet", index, *inside]
+            with contextlib.suppress(subprocess.TimeoutExpired):
+                done = _run(backend.launch(replace(layout, read_only=True), argv, layout.root, env))
+                names, _, content = done.stdout.partition(b"\0\0")
+                self._index = (known_by, None, [])
+                if done.returncode == 0:
+                    Path(copy := f"{layout.private}/index.new").write_bytes(content)
+                    # Git tells by the index's own time which of its entries are too new to trust.
+                    shutil.copystat(index, copy)
+                    os.replace(copy, copy := f"{layout.private}/index")
+                    tracked = [f"{layout.root}/{os.fsdecode(each)}" for each in names.split(b"\0")]
+                    self._index = (known_by, copy, tracked)
+        if self._index[1]:
+            layout.replaced[index] = self._index[1]
+        return self._index[2]
+
+
+_QUIET_GIT = r"""
+set -e
+export GIT_INDEX_FILE="$TMPDIR/.index-$RANDOM" GIT_LITERAL_PATHSPECS=1
+trap 'rm -f "$GIT_INDEX_FILE"' EXIT
+cp -p "$1" "$GIT_INDEX_FILE"
+shift
+[ -n "$(git ls-files -- "$@")" ]
+git ls-files -z -- "$@" | git update-index -z --assume-unchanged --stdin
+git ls-files -z -- "$@"
+printf '\0'
+cat "$GIT_INDEX_FILE"
+"""
+
+
+def _short_hash(content: bytes) -> str:
+    return hashlib.sha256(content).hexdigest()[:16]
+
+
+def _keep_copy(private: str, text: str) -> str:
+    content = text.encode(errors="surrogateescape")
+    if not (copy := Path(private, _short_hash(content))).exists():
+        copy.write_bytes(content)
+    return str(copy)
+
+
+@dataclass(frozen=True, slots=True)
+class _Confined:
+    sandbox: Sandbox
+    read_only: bool
+    readable_secrets: tuple[str, ...]
+    confined = True
+
+    def launch(
+        self, command: str, folder: Path, env: Mapping[str, str]
+    ) -> AbstractContextManager[Launch]:
+        return self.sandbox.launch(command, folder, env, self.read_only, self.readable_secrets)
+
+    def explain(self, output: str, exit_code: int) -> str:
+        # After a success too, as `| tail` hides a failure; but only for what its end says.
+        ending = output[-20_000:] if exit_code else "\n".join(output[-2000:].splitlines()[-8:])
+        causes = [cause for signs, cause in _BLOCKED if re.search(signs, ending.lower())]
+        if not causes:
+            return ""
+        advice = (
+            "In plan mode nothing runs outside it, so put this step in your plan."
+            if self.read_only
+            else 'If so, run it again with outside="the reason", which asks the user.'
+        )
+        return f"The sandbox may have blocked this: {'; '.join(causes)}. {advice}"
