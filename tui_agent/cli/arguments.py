@@ -49,6 +49,9 @@ def _add_take_back_options(to: argparse.ArgumentParser) -> None:
         default="stop",
         help="for a file that has changed since (default: stop)",
     )
+    to.add_argument(
+        "--despite-git", action="store_true", help="go on where git's state would stop it"
+    )
     to.add_argument("--dry-run", action="store_true", help="print the plan and change nothing")
 
 
