@@ -224,7 +224,9 @@ def _lent(layout: Layout, needed: Sequence[str]) -> Iterator[str]:
             in_use = os.path.lexists(own) and not os.path.exists(f"{layout.private}/lent-{top[1]}")
             ordinary = os.path.isdir(top[0]) or os.path.isfile(top[0])
             is_ours = top[1].startswith("tui-agent-sandbox-")
-            if ordinary and not (in_use or is_ours or os.path.islink(top[0])):
+            if ordinary and not (
+                in_use or is_ours or os.path.islink(top[0]) or os.path.islink(own)
+            ):
                 Path(f"{layout.private}/lent-{top[1]}").touch()
                 yield top[0]
 

@@ -173,7 +173,7 @@ def lay_out(
         elif path.endswith("/.npmrc"):
             settings.add(path)
             protected.append(path)
-        elif not is_within(layout.root, real) or is_within(home, parent(path)):
+        else:
             layout.hidden.add(real)
     layout.hidden.update(str(own) for own in workspace.own_folders if own.exists())
 

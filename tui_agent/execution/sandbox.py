@@ -57,7 +57,7 @@ _BLOCKED = (
     ),
     (
         r"resource busy|ebusy",
-        "it cannot move or delete a protected file, or a folder with a secret or a repository in it",
+        "it cannot move or delete a protected file, or a folder that holds a secret or a .git",
     ),
     (r"permission denied|eacces", "it hides likely secrets, credentials and the host's sockets"),
     (r"no new privileges|must be setuid|sudo\.conf is owned", "it cannot gain privileges"),
@@ -220,7 +220,7 @@ class Sandbox:
         writes = (
             "nothing that they write reaches the workspace"
             if read_only
-            else "they can write only to $TMPDIR and the workspace, less .git and installed packages"
+            else "they write only to $TMPDIR and the workspace, less .git and installed packages"
         )
         leaving = (
             ""

@@ -106,7 +106,7 @@ def is_private(real: Path) -> bool:
     places = (*(home / name for name in (*HOME_CREDENTIALS, *HOME_SETTINGS)), *SYSTEM_CREDENTIALS)
     return (
         is_secret(path)
-        or any(map(real.is_relative_to, (*places, "/proc")))  # which shows environments
+        or any(real.is_relative_to(str(place)) for place in (*places, "/proc"))
         or (path.startswith(f"{home.as_posix()}/.") and HOME_SECRET_FILES.match(path))
     )
 

@@ -1,0 +1,323 @@
+"""What we know of programs: which only read, what rule suits each, and what each does for good."""
+
+import glob
+import os
+import re
+import shlex
+import shutil
+from collections.abc import Collection, Sequence
+from pathlib import Path
+
+from tui_agent.execution.command_line import CommandLine, Part, parse
+from tui_agent.execution.layout import findings, git_folders, read_small
+from tui_agent.workspace import sensitive
+from tui_agent.workspace.paths import Workspace, find_root
+
+Words = Sequence[str]
+
+_ANY = r"(?!--f(i|$)).*"  # but --files0-from, which reads files that are not named
+_GIT_SHOWING = (
+    r"-[\dbpsuwzMCRiEF]+|-[nUSGL].*|--(stat|numstat|shortstat|name-only|name-status|summary|patch"
+    r"|no-patch|cached|staged|check|color|no-color|word-diff|unified|diff-filter|oneline|graph|all"
+    r"|decorate|format|pretty|date|since|until|author|grep|follow|reverse|max-count|no-merges"
+    r"|first-parent|abbrev-commit|exit-code|quiet|no-ext-diff|ignore-all-space|merge-base)(=.*)?"
+)
+# The options with which each program changes nothing and starts nothing.
+_READING = {
+    **dict.fromkeys(("cat", "head", "tail", "wc", "nl", "tac", "cut", "tr", "cmp", "comm"), _ANY),
+    **dict.fromkeys(("ls", "stat", "du", "df", "pwd", "realpath", "readlink", "which"), _ANY),
+    **dict.fromkeys(("echo", "true", "false", "sleep", "seq", "basename", "dirname"), _ANY),
+    **dict.fromkeys(("uname", "whoami", "id", "nproc"), _ANY),
+    "sort": r"-[bdfghnrsuV]+|-[kt].*",
+    "uniq": r"-[cdiu]+",
+    "diff": r"-[bBiquwy]+|-U\d*|--(brief|unified)",
+    "file": r"-[bi]+",
+    "tree": r"-[adfFLI]",
+    "sed": r"-n",
+    "grep": r"-[\dABCEFGHILPabcehilmnoqrsvwx]+|--(include|exclude|exclude-dir|color)=.*",
+    "rg": r"-[\dABCFHINSUceilmnoqsvwx]+|-[gtT]|--(files|glob|type|no-heading|line-number|count"
+    r"|ignore-case|fixed-strings|files-with-matches|color|max-count|context|hidden)(=.*)?",
+    "find": r"-(i?name|i?path|i?regex|type|m(ax|in)depth|size|mtime|mmin|newer|empty|not|a|o|and|or"
+    r"|prune|print0?|\d+[ckMG]?)",
+    "git status": r"-[sbz]+|-u\w*|--(short|branch|porcelain|untracked-files|ignored)(=.*)?",
+    **dict.fromkeys(("git diff", "git log", "git show", "git blame"), _GIT_SHOWING),
+    "git ls-files": r"-[cdmosz]+|--(cached|others|modified|deleted|exclude-standard)",
+    "git rev-parse": r"--(abbrev-ref|short|verify|show-toplevel|git-dir|is-inside-work-tree)",
+    "git branch": r"-[arv]+|--(all|list|remotes|show-current)",
+}
+_GIT_STARTS_PROGRAMS = re.compile(
+    r"fsmonitor|external|textconv|command|program|promisor|partialclone|worktreeconfig"
+    r"|\[\s*(filter|include|hook)",
+    re.IGNORECASE,
+)
+
+_INTERPRETER = re.compile(
+    r"(python|pypy|node|ruby|perl|php|lua|tclsh|pwsh)[\d.]*|(ba|da|z|k|fi)?sh|tsx|ts-node|Rscript"
+)
+_RUNNERS = (
+    *("uv run", "poetry run", "pipenv run", "pdm run", "hatch run", "bundle exec"),
+    *("npx", "bunx", "uvx", "npm exec", "pnpm exec", "pnpm dlx", "yarn dlx"),
+)
+# Given more arguments, these can do anything.
+_NO_RULE = (
+    *("rm", "rmdir", "mv", "cp", "dd", "ln", "chmod", "chown", "shred", "truncate", "tee", "kill"),
+    *("pkill", "killall", "sudo", "doas", "su", "env", "eval", "exec", "source", ".", "command"),
+    *("xargs", "find", "sed", "awk", "timeout", "nohup", "nice", "watch", "curl", "wget", "ssh"),
+    *("scp", "rsync", "tar", "cd", "export", "docker run", "docker exec", "git config", "gh api"),
+)
+_WITH_SUBCOMMANDS = (
+    *("git", "npm", "pnpm", "yarn", "bun", "deno", "cargo", "go", "uv", "pip", "pip3", "poetry"),
+    *("docker", "podman", "kubectl", "gh", "brew", "apt", "apt-get", "dotnet", "bundle", "gem"),
+    *("npm run", "pnpm run", "yarn run", "bun run", "deno run", "uv pip", "uv tool", "go mod"),
+    *("docker compose", "gh pr", "gh issue", "gh run", "gh repo", "gh release", "terraform"),
+)
+_CHECKERS = (
+    *("pytest", "mypy", "pyright", "ruff", "black", "flake8", "tox", "tsc", "eslint", "prettier"),
+    *("jest", "vitest", "rspec", "ctest", "unittest", "mkdir", "touch"),
+)
+_FORCING = re.compile(r"--force.*|--hard|--delete|--mirror|-[a-zA-Z]*[fD]|[+:].+")
+
+_FOR_GOOD = (
+    (r"git push", "It changes the remote repository."),
+    (r"git (clean|reset --hard|stash (drop|clear)|branch -D)", "It discards work that git holds."),
+    (
+        r"git (commit|add|rm|mv|merge|rebase|reset|restore|checkout|switch|stash|tag|pull|fetch"
+        r"|cherry-pick|revert|am|init|config|worktree)",
+        "It changes git's own records, which undo leaves alone.",
+    ),
+    (
+        r"(npm|pnpm|yarn|cargo|uv|poetry) publish|twine upload|docker push",
+        "It publishes a package.",
+    ),
+    (
+        r"(pip3?|uv( pip| tool)?|npm|pnpm|yarn|bun|cargo|go|poetry|gem|bundle|brew|apt(-get)?|dnf)"
+        r" (install|uninstall|i|ci|add|remove|sync|update|upgrade|get|fetch)",
+        "It downloads or removes packages, which may run their own code. Undo leaves them as they are.",
+    ),
+    (r"curl|wget|ssh|scp|rsync|gh|git clone", "It uses the network: what is sent stays sent."),
+    (r"docker|podman|kubectl|terraform|systemctl|aws|gcloud", "It acts on services or containers."),
+    (r"psql|mysql|redis-cli|mongosh", "It may change a database."),
+    (r"kill|pkill|killall", "It ends processes."),
+    (r"sudo|doas|su", "It runs as root."),
+)
+_ANYTHING = "It runs with all your rights, and undo returns only the workspace's files."
+
+
+class Judge:
+    """Judges one command line, as it would run in `folder` with no sandbox."""
+
+    def __init__(self, command: str, workspace: Workspace, folder: Path) -> None:
+        self._command, self._workspace = command, workspace
+        self._line = parse(command) if shutil.which("bash") else None
+        # A `cd` may fail or be in a subshell, so a path has to be right from each of these.
+        self._folders = {folder}
+        for part in self._line.parts if self._line else ():
+            if part.words[0] == "cd" and len(part.words) == 2 and len(self._folders) < 64:
+                moved = {(each / part.words[1]).resolve() for each in self._folders}
+                self._folders.update(filter(os.path.isdir, moved))
+            elif part.words[0] in ("cd", "pushd", "popd"):
+                self._line = None
+
+    def only_reads(self) -> bool:
+        """It changes nothing, names no secret, and looks at nothing outside the workspace."""
+        line = self._plain()
+        return line is not None and all(map(self._reads, line.parts))
+
+    def is_allowed_by(self, rules: Collection[str]) -> bool:
+        """A rule covers some part of it, and each other part only reads."""
+        if (line := self._plain()) is None:
+            return False
+        others = self._uncovered(line, rules)
+        return len(others) < len(line.parts) and all(map(self._reads, others))
+
+    def suggested_rules(self, saved: Collection[str]) -> list[str]:
+        """Those that would allow it beside the `saved` ones. Empty if it is better to ask."""
+        if (line := self._plain()) is None:
+            return []
+        others = self._uncovered(line, saved)
+        wanting = [part for part in others if not self._reads(part)]
+        wanting = wanting or [part for part in others if part.words[0] != "cd"][:1]
+        rules = list(dict.fromkeys(shlex.join(_rule_for(part.words)) for part in wanting))
+        return rules if all(rules) and self.is_allowed_by([*saved, *rules]) else []
+
+    def what_lasts(self) -> str:
+        """In plain words, what undo could not take back."""
+        line = parse(self._command)
+        if line is None:
+            texts = re.split(r"[;&|\n(`]+", self._command[:20_000])
+            parts = [Part(tuple(text.split())) for text in texts if text.strip()]
+        else:
+            parts = list(line.parts)
+        said = []
+        for part in parts:
+            text = " ".join(map(os.path.basename, part.words))
+            starts = r"(?:\w+=\S* |sudo |python[\d.]* -m )*"
+            said += [says for what, says in _FOR_GOOD if re.match(rf"{starts}({what})( |$)", text)]
+            if part.words[0] in ("rm", "mv", "shred") and not all(map(self._inside, part.words)):
+                said.append("It removes files outside the workspace, for good.")
+            if secrets := [word for word in part.words[1:] if self._is_secret(word)]:
+                said.append(f"It can show {secrets[0]} to the model.")
+        if line and not all(map(self._inside, line.writes)):
+            said.append("It writes a file outside the workspace.")
+        return " ".join(dict.fromkeys(said)) or _ANYTHING
+
+    def _plain(self) -> CommandLine | None:
+        """The line, if it stays in the workspace and its redirections are harmless."""
+        line = self._line
+        if line is None or line.writes or not all(map(self._is_open, (".", *line.reads))):
+            return None
+        moves = (part for part in line.parts if part.words[0] == "cd")
+        return None if any(part.patterns or part.words[1][:1] in "-~" for part in moves) else line
+
+    def _uncovered(self, line: CommandLine, rules: Collection[str]) -> list[Part]:
+        prefixes = [
+            parsed.parts[0].words
+            for parsed in map(parse, rules)
+            if parsed and len(parsed.parts) == 1
+        ]
+        return [
+            part for part in line.parts if not any(self._covers(each, part) for each in prefixes)
+        ]
+
+    def _covers(self, prefix: tuple[str, ...], part: Part) -> bool:
+        rest = part.words[len(prefix) :]
+        return (
+            part.words[: len(prefix)] == prefix
+            and not any(map(self._is_secret, rest))
+            and not (prefix[0] == "git" and any(map(_FORCING.fullmatch, rest)))
+        )
+
+    def _places(self, word: str) -> list[Path]:
+        return [Path(os.path.realpath(each / os.path.expanduser(word))) for each in self._folders]
+
+    def _inside(self, word: str) -> bool:
+        return "$" not in word and all(
+            real.is_relative_to(self._workspace.root) and not self._workspace.is_own(real)
+            for real in self._places(word)
+        )
+
+    def _is_secret(self, word: str) -> bool:
+        """Also as the value of an option, or as git names a file in a commit."""
+        return not re.search(r"\s", word[:1] or " ") and any(
+            sensitive.is_secret(name) or any(map(sensitive.is_private, self._places(name)))
+            for name in {word, *re.split("[=:@]", word)[-2:]}
+            if name and "\0" not in name
+        )
+
+    def _is_open(self, word: str) -> bool:
+        return self._inside(word.replace("$", "")) and not self._is_secret(word)
+
+    def _reads(self, part: Part) -> bool:
+        program, *arguments = words = self._expanded(part)
+        if program == "cd":
+            return True
+        if program == "git":
+            arguments = arguments[arguments[:1] == ["--no-pager"] :]
+            program, arguments = " ".join(["git", *arguments[:1]]), arguments[1:]
+        found = shutil.which(words[0])
+        if program not in _READING or not found or self._inside(os.path.abspath(found)):
+            return False
+        options = [each for each in arguments if each.startswith("-") and each not in ("-", "--")]
+        operands = [each for each in arguments if each not in options and each != "--"]
+        if not all(re.fullmatch(_READING[program], each) for each in options):
+            return False
+        # An option's value may be a file too, and so may anything after `--`.
+        if program != "echo" and not all(map(self._is_open, arguments)):
+            return False
+        match program:
+            case "sed":
+                return bool(operands and re.fullmatch(r"\d+(,(\d+|\$))?p", operands[0]))
+            case "uniq":
+                return len(operands) < 2 and "--" not in arguments  # a second one is written
+            case "git branch":
+                return not operands and self._git_is_tame()
+            case "grep" if not any(re.match(r"-\w*r", each) for each in options):
+                return True
+            case "grep" | "rg" | "diff":
+                return not self._holds_secrets(operands)
+        return words[0] != "git" or self._git_is_tame()
+
+    def _expanded(self, part: Part) -> list[str]:
+        """With each pattern followed by all that it may match."""
+        words = []
+        for position, word in enumerate(part.words):
+            words.append(word)
+            if position in part.patterns:
+                # Where bash and Python match differently, or the search could be long.
+                if re.search(r"\[|(^|/)\.[^/]*[*?]", word) or not self._inside(word):
+                    return ["?"]
+                for folder in self._folders:
+                    words += glob.glob(word, root_dir=folder)
+        return words
+
+    def _holds_secrets(self, operands: Words) -> bool:
+        """Whether a search of these, or of the whole folder, could come upon one."""
+        found = findings(self._workspace)
+        settings = (f"{git_folders(each)[-1]}/config" for each in found.repositories)
+        secrets = [
+            *found.secrets,
+            *(
+                each
+                for each in settings
+                if sensitive.without_credentials(text := read_small(each)) != text
+            ),
+        ]
+        # The first operand is the pattern, and an option's value may look like a file.
+        named = [real for each in operands for real in self._places(each) if real.exists()]
+        sure = len(operands) > 1 and all(each.exists() for each in self._places(operands[-1]))
+        searched = named if sure else [*named, *self._folders]
+        return any(Path(secret).is_relative_to(top) for secret in secrets for top in searched)
+
+    def _git_is_tame(self) -> bool:
+        """A repository's own settings can make even `git status` start a program."""
+        for folder in self._folders:
+            top = find_root(folder)
+            between = (each for each in (folder, *folder.parents) if each.is_relative_to(top))
+            if not (top / ".git").exists() or any((each / "HEAD").exists() for each in between):
+                return False
+        around = str(find_root(self._workspace.root) / ".git")
+        return not any(
+            _GIT_STARTS_PROGRAMS.search(read_small(f"{data}/config"))
+            or os.path.exists(f"{data}/hooks/post-index-change")
+            for repository in {around, *findings(self._workspace).repositories}
+            for data in git_folders(repository)
+        )
+
+
+def _rule_for(words: Words) -> Words:
+    """The first words that say what a command does, or none if those would allow too much."""
+    if not words or words[0].startswith("-"):
+        return ()
+
+    def then(length: int) -> Words:
+        rest = _rule_for(words[length:])
+        return (*words[:length], *rest) if rest else ()
+
+    if re.match(r"\w+=", words[0]):
+        return then(1)
+    name = os.path.basename(words[0])
+    pair = " ".join((name, *words[1:2]))
+    if name in _NO_RULE or pair in _NO_RULE:
+        return ()
+    if name in _RUNNERS or pair in _RUNNERS:
+        return then(1 if name in _RUNNERS else 2)
+    if _INTERPRETER.fullmatch(name):
+        if pair.endswith(" -m"):
+            return then(2)
+        return words[:2] if words[1:] and not words[1].startswith("-") else ()
+    if name in _WITH_SUBCOMMANDS:
+        length = 3 if pair in _WITH_SUBCOMMANDS and words[1:] else 2
+        named = len(words) >= length and not any(each[:1] == "-" for each in words[:length])
+        return words[:length] if named else ()
+    if name in _CHECKERS:
+        return words[:1]
+    if words[1:] and re.fullmatch("[a-z][a-z-]*", words[1]):
+        return words[:2]
+    return words[:1] if words[0].startswith(("./", ".venv/", "node_modules/")) else words
+
+
+def rules_in(text: str) -> list[str]:
+    """The rules in what the user typed: one for each part of it."""
+    line = parse(text)
+    plain = line and not (line.reads or line.writes)
+    return [shlex.join(part.words) for part in line.parts] if line and plain else []
