@@ -40,7 +40,8 @@ _READING = {
     "find": r"-(i?name|i?path|i?regex|type|m(ax|in)depth|size|mtime|mmin|newer|empty|not|a|o|and|or"
     r"|prune|print0?|\d+[ckMG]?)",
     "git status": r"-[sbz]+|-u\w*|--(short|branch|porcelain|untracked-files|ignored)(=.*)?",
-    **dict.fromkeys(("git diff", "git log", "git show", "git blame"), _GIT_SHOWING),
+    **dict.fromkeys(("git diff", "git log", "git show"), _GIT_SHOWING),
+    "git blame": r"-[swMC]+|-L.*",
     "git ls-files": r"-[cdmosz]+|--(cached|others|modified|deleted|exclude-standard)",
     "git rev-parse": r"--(abbrev-ref|short|verify|show-toplevel|git-dir|is-inside-work-tree)",
     "git branch": r"-[arv]+|--(all|list|remotes|show-current)",
@@ -92,7 +93,7 @@ _FOR_GOOD = (
     (
         r"(pip3?|uv( pip| tool)?|npm|pnpm|yarn|bun|cargo|go|poetry|gem|bundle|brew|apt(-get)?|dnf)"
         r" (install|uninstall|i|ci|add|remove|sync|update|upgrade|get|fetch)",
-        "It downloads or removes packages, which may run their own code. Undo leaves them as they are.",
+        "It changes installed packages, which undo leaves alone, and may run their own code.",
     ),
     (r"curl|wget|ssh|scp|rsync|gh|git clone", "It uses the network: what is sent stays sent."),
     (r"docker|podman|kubectl|terraform|systemctl|aws|gcloud", "It acts on services or containers."),
@@ -144,7 +145,7 @@ class Judge:
         """In plain words, what undo could not take back."""
         line = parse(self._command)
         if line is None:
-            texts = re.split(r"[;&|\n(`]+", self._command[:20_000])
+            texts = re.split(r"[;&|\n(`\0]+", self._command[:20_000])
             parts = [Part(tuple(text.split())) for text in texts if text.strip()]
         else:
             parts = list(line.parts)
@@ -198,11 +199,18 @@ class Judge:
 
     def _is_secret(self, word: str) -> bool:
         """Also as the value of an option, or as git names a file in a commit."""
-        return not re.search(r"\s", word[:1] or " ") and any(
-            sensitive.is_secret(name) or any(map(sensitive.is_private, self._places(name)))
-            for name in {word, *re.split("[=:@]", word)[-2:]}
-            if name and "\0" not in name
-        )
+        root = self._workspace.root
+        for name in filter(None, {word, *re.split("[=:@]", word)[-2:]}):
+            for real in self._places(name):
+                if " " in name and not os.path.exists(real):
+                    continue  # a message, such as "Ignore .env"
+                if sensitive.is_secret(name) or (
+                    sensitive.is_secret(self._workspace.relative(real))
+                    if real.is_relative_to(root)
+                    else sensitive.is_private(real)
+                ):
+                    return True
+        return False
 
     def _is_open(self, word: str) -> bool:
         return self._inside(word.replace("$", "")) and not self._is_secret(word)
@@ -233,8 +241,12 @@ class Judge:
                 return not operands and self._git_is_tame()
             case "grep" if not any(re.match(r"-\w*r", each) for each in options):
                 return True
-            case "grep" | "rg" | "diff":
-                return not self._holds_secrets(operands)
+            case "grep" | "rg":
+                takes_value = r"-\w*[egtTmABC]|--(glob|type|color|max-count|context)"
+                unsure = any(re.fullmatch(takes_value, each) for each in options)
+                return not self._holds_secrets(operands, everywhere=unsure or len(operands) < 2)
+            case "diff":
+                return not any(os.path.isdir(at) for each in operands for at in self._places(each))
         return words[0] != "git" or self._git_is_tame()
 
     def _expanded(self, part: Part) -> list[str]:
@@ -250,22 +262,15 @@ class Judge:
                     words += glob.glob(word, root_dir=folder)
         return words
 
-    def _holds_secrets(self, operands: Words) -> bool:
-        """Whether a search of these, or of the whole folder, could come upon one."""
+    def _holds_secrets(self, operands: Words, *, everywhere: bool) -> bool:
+        """Whether a search of these could come upon one."""
         found = findings(self._workspace)
-        settings = (f"{git_folders(each)[-1]}/config" for each in found.repositories)
-        secrets = [
-            *found.secrets,
-            *(
-                each
-                for each in settings
-                if sensitive.without_credentials(text := read_small(each)) != text
-            ),
-        ]
-        # The first operand is the pattern, and an option's value may look like a file.
-        named = [real for each in operands for real in self._places(each) if real.exists()]
-        sure = len(operands) > 1 and all(each.exists() for each in self._places(operands[-1]))
-        searched = named if sure else [*named, *self._folders]
+        secrets = list(found.secrets)
+        for repository in found.repositories:
+            settings = read_small(f"{repository}/config")
+            if sensitive.without_credentials(settings) != settings:
+                secrets.append(repository)
+        searched = [at for each in (*operands, *["."] * everywhere) for at in self._places(each)]
         return any(Path(secret).is_relative_to(top) for secret in secrets for top in searched)
 
     def _git_is_tame(self) -> bool:
