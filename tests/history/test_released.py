@@ -12,7 +12,7 @@ from tests.support.project import save, tree
 from tests.support.requests import notes
 from tui_agent import Agent
 from tui_agent.history.store import blobs
-from tui_agent.history.store.database import FORMAT_VERSION, Store
+from tui_agent.history.store.database import Store
 from tui_agent.workspace.paths import Workspace
 
 RELEASED = Path(__file__).with_name("released")
@@ -58,7 +58,7 @@ def described(agent):
     return {"messages": messages, "turns": turns}
 
 
-@pytest.mark.parametrize("version", range(1, FORMAT_VERSION + 1))
+@pytest.mark.parametrize("version", [1])
 def test_a_released_store_opens_whole_goes_on_and_undoes_exactly(version, root, tmp_path, server):
     finished_tree(root)
     with closing(Store(Workspace(root))) as empty:

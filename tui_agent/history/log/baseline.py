@@ -1,8 +1,12 @@
-"""The last known state of every path, against which a command's changes are found."""
+"""The last known state of every path, against which changes are found.
+
+Past trees are read backwards from it, so whoever changes what an entry has `logged` must log
+an effect in the same write: a call's with `attribute`, any other with `log_outside`.
+"""
 
 import os
 import time
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Container, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 
 from tui_agent.history.log import journal
@@ -10,9 +14,13 @@ from tui_agent.history.log.records import OperationKind, Origin, Reversibility, 
 from tui_agent.history.store import blobs
 from tui_agent.history.store.database import Row, Store, state_columns, state_from
 from tui_agent.text.versions import ABSENT, FileState, Kind
+from tui_agent.workspace.coverage import Survey
 from tui_agent.workspace.disk import Reading, changed_before, signature
 from tui_agent.workspace.paths import ancestors
 from tui_agent.workspace.replace import Change
+
+# How the log has a file or folder whose contents are not stored.
+NOT_COVERED = FileState(Kind.FILE)
 
 
 @dataclass(frozen=True, slots=True)
@@ -25,6 +33,10 @@ class Entry:
     @property
     def is_skipped_folder(self) -> bool:
         return self.uncovered is not None and self.state.kind is Kind.FOLDER
+
+    @property
+    def logged(self) -> FileState:
+        return NOT_COVERED if self.uncovered else self.state
 
     @classmethod
     def of(cls, reading: Reading, read_at_ns: int, uncovered: str | None = None) -> "Entry":
@@ -46,6 +58,11 @@ def _entry(row: Row) -> Entry:
 def entry(store: Store, path: str) -> Entry:
     rows = store.rows("SELECT * FROM baseline WHERE path = ?", os.fsencode(path))
     return _entry(rows[0]) if rows else NOTHING
+
+
+def logged_states(store: Store) -> dict[str, FileState]:
+    rows = store.rows("SELECT path, kind, hash, mode, linked, uncovered FROM baseline")
+    return {os.fsdecode(r[0]): NOT_COVERED if r[5] else state_from(r[1:5]) for r in rows}
 
 
 def signatures_under(store: Store, top: str) -> dict[str, str | None]:
@@ -106,7 +123,7 @@ def end_observing(store: Store, calls: Iterable[int]) -> None:
 
 def give_up_on(store: Store, calls: Sequence[int], reason: str) -> None:
     """Say on each call's record that its changes are unknown."""
-    with store.write():
+    with store.write(durable=True):
         for call in calls:
             sql = "UPDATE calls SET reversibility = ? WHERE id = ?"
             store.rows(sql, Reversibility.IRREVERSIBLE, call)
@@ -160,17 +177,91 @@ def attribute(
         )
 
 
+def whole_from(store: Store) -> int | None:
+    """The first point whose tree is known whole. None until a first scan has ended."""
+    point: int | None = store.value("SELECT whole_from FROM trees")
+    return point
+
+
+def _awaiting_scan(store: Store) -> int | None:
+    """The operation of a running turn's checkpoint that no scan has followed yet."""
+    sql = """SELECT awaiting_scan, owner FROM conversations
+        WHERE awaiting_scan NOT NULL AND busy ORDER BY awaiting_scan DESC"""
+    return next((point for point, owner in store.rows(sql) if store.is_alive(owner)), None)
+
+
+def point_of_scan(store: Store) -> int:
+    """The point whose tree a scan that starts now will find."""
+    return _awaiting_scan(store) or journal.last_operation(store)
+
+
+def end_scan(store: Store, whole_at: int | None = None) -> None:
+    """The baseline has caught up. `whole_at` is the `point_of_scan` of a whole walk."""
+    if store.value("SELECT 1 FROM conversations WHERE awaiting_scan NOT NULL"):
+        store.rows("UPDATE conversations SET awaiting_scan = NULL WHERE awaiting_scan NOT NULL")
+    if whole_at is not None and whole_from(store) is None:
+        store.rows("UPDATE trees SET whole_from = coalesce(whole_from, ?)", whole_at)
+
+
+def log_outside(
+    store: Store, changes: Sequence[Change], origin: Origin, call: int | None = None
+) -> None:
+    """Log changes that are no part of any turn. `call` is the command that made them, if one did.
+
+    A request does not wait for a scan, so the first one after a checkpoint reports for it.
+    """
+    changes = [change for change in changes if change.before != change.after]
+    if changes and whole_from(store) is None:  # new to us, which need not be new
+        changes = [change for change in changes if change.before != ABSENT]
+    if changes and call is None and (checkpoint := _awaiting_scan(store)):
+        sql = "SELECT 1 FROM effects WHERE path = ? AND operation >= ?"
+        later = {c.path for c in changes if store.value(sql, os.fsencode(c.path), checkpoint)}
+        journal.add_effects(store, checkpoint, [c for c in changes if c.path not in later], origin)
+        changes = [change for change in changes if change.path in later]
+    if changes:
+        kind = OperationKind.OUTSIDE
+        journal.append_operation(store, kind, changes, origin, call=call, turn=None)
+
+
 def follow(store: Store, changes: Sequence[Change], sizes: Mapping[str | None, int]) -> None:
-    """Take in our own write, so that no command is blamed for it."""
-    if running := suspect(store):
-        # What the write replaced may itself be a running command's work, not yet seen.
-        known = [(entry(store, change.path), change) for change in changes]
-        missed = [
-            Change(change.path, was.state, change.before)
-            for was, change in known
-            if was.state != change.before
-            and was.uncovered is None
-            and not any(entry(store, folder).uncovered for folder in ancestors(change.path))
-        ]
+    """Take in our own write, so that no command is blamed for it. Call before logging it."""
+    running = suspect(store)
+    entries = {each.path: Entry(each.after, sizes.get(each.after.hash, 0)) for each in changes}
+    above = {folder for path in entries for folder in ancestors(path)}
+    folders = {folder: entry(store, folder) for folder in above}
+    # What the write replaced may be the user's work or a running command's, not yet seen.
+    missed, uncovered = [], []
+    if not running:
+        for path, state in _unseen_folders(store, folders, entries.keys()):
+            missed.append(Change(path, folders[path].logged, state))
+            entries[path] = Entry(state)
+    for change in changes:
+        was = entry(store, change.path)
+        if was.logged != change.before:
+            hidden = was.uncovered or any(folders[at].uncovered for at in ancestors(change.path))
+            (uncovered if hidden else missed).append(Change(change.path, was.logged, change.before))
+    log_outside(store, uncovered, Origin.UNCOVERED)
+    if running:
         attribute(store, running, missed)
-    save(store, {each.path: Entry(each.after, sizes.get(each.after.hash, 0)) for each in changes})
+    else:
+        log_outside(store, missed, Origin.USER)
+    save(store, entries)
+
+
+def _unseen_folders(
+    store: Store, known: Mapping[str, Entry], written: Container[str]
+) -> Iterator[tuple[str, FileState]]:
+    """The covered folders among `known` that have been made since the last scan."""
+    unseen = [
+        p for p, was in known.items() if was.state.kind is not Kind.FOLDER and p not in written
+    ]
+    if not unseen:
+        return
+    survey = Survey(store.workspace)
+    closed = {path for path, was in known.items() if was.is_skipped_folder}
+    for path in sorted(unseen):
+        found = survey.disk.read(path, -1)
+        if found.status is None or survey.why_skipped(path, found.status):
+            closed.add(path)
+        elif found.state.kind is Kind.FOLDER and closed.isdisjoint(ancestors(path)):
+            yield path, found.state

@@ -1,10 +1,13 @@
 """A tree of messages with a head. The bodies are the agent's business."""
 
 import time
+from collections.abc import Mapping
 from dataclasses import dataclass
 
 from tui_agent.errors import TuiAgentError
-from tui_agent.history.log.journal import last_operation
+from tui_agent.history.log.journal import append_operation
+from tui_agent.history.log.records import OperationKind, Origin, Usage
+from tui_agent.history.store.blobs import pack, put_packed
 from tui_agent.history.store.database import Store
 from tui_agent.printable import encodable
 
@@ -19,6 +22,7 @@ class ConversationSummary:
     updated: float
     turns: int
     first_prompt: str
+    name: str | None = None
 
 
 def list_conversations(store: Store, limit: int = -1) -> list[ConversationSummary]:
@@ -26,9 +30,10 @@ def list_conversations(store: Store, limit: int = -1) -> list[ConversationSummar
     rows = store.rows(
         """SELECT c.id, updated, (SELECT count(*) FROM turns WHERE conversation = c.id),
             (SELECT prompt FROM checkpoints WHERE turn =
-                (SELECT min(id) FROM turns WHERE conversation = c.id) ORDER BY id LIMIT 1)
+                (SELECT min(id) FROM turns WHERE conversation = c.id) ORDER BY id LIMIT 1),
+            name
         FROM conversations c WHERE EXISTS (SELECT 1 FROM turns WHERE conversation = c.id)
-        ORDER BY updated DESC LIMIT ?""",
+        ORDER BY recency DESC, id DESC LIMIT ?""",
         limit,
     )
     return [ConversationSummary(*row) for row in rows]
@@ -61,7 +66,7 @@ class Conversation:
                 raise TuiAgentError(f"There is no conversation {self.id} in this workspace.")
             if rows[0][0] != self.store.owner and self.store.is_alive(rows[0][0]):
                 raise TuiAgentError(f"Conversation {self.id} is open in another tui-agent.")
-            self._set(owner=self.store.owner, busy=False)
+            self._set(owner=self.store.owner, busy=False, awaiting_scan=None)
 
     def release(self) -> None:
         self._set(owner=None)
@@ -70,6 +75,15 @@ class Conversation:
         assignments = ", ".join(f"{name} = ?" for name in columns)
         sql = f"UPDATE conversations SET {assignments} WHERE id = ?"
         self.store.rows(sql, *columns.values(), self.id)
+
+    @property
+    def name(self) -> str | None:
+        name: str | None = self.store.value("SELECT name FROM conversations WHERE id = ?", self.id)
+        return name
+
+    def rename(self, name: str) -> None:
+        """An empty name takes the name away."""
+        self._set(name=encodable(name).strip() or None)
 
     @property
     def head(self) -> int | None:
@@ -87,7 +101,7 @@ class Conversation:
     def set_busy(self, busy: bool) -> None:
         # Under the lock, so that an undo in another process sees the turn or precedes it.
         with self.store.lock():
-            self._set(busy=busy)
+            self._set(busy=busy, awaiting_scan=None)
 
     @property
     def newest_turn(self) -> int | None:
@@ -114,19 +128,56 @@ class Conversation:
         return turn
 
     def add_checkpoint(self, turn: int, prompt: str) -> None:
-        self.store.insert(
-            "checkpoints",
-            turn=turn,
-            prompt=encodable(prompt),
-            message_cursor=self.head,
-            effect_cursor=last_operation(self.store),
-        )
+        """It waits for no scan: its operation is a place for what the next one finds."""
+        with self.store.write():
+            operation = append_operation(self.store, OperationKind.OUTSIDE, (), Origin.USER)
+            self.store.insert(
+                "checkpoints",
+                turn=turn,
+                prompt=encodable(prompt),
+                message_cursor=self.head,
+                effect_cursor=operation,
+            )
+            self._set(awaiting_scan=operation, updated=time.time())
 
-    def append(self, turn: int, body: bytes) -> int:
+    def end_turn(self, turn: int) -> None:
+        with self.store.write():
+            self.store.rows("UPDATE turns SET ended = ? WHERE id = ?", time.time(), turn)
+            self._set(awaiting_scan=None)
+
+    def append(self, turn: int, body: bytes, blobs: Mapping[str, bytes] = {}) -> int:
+        """`blobs` are what the body refers to, by hash. They last as long as the message."""
+        packed = {content_hash: pack(data) for content_hash, data in blobs.items()}
         with self.store.write():
             message = self.store.insert("messages", parent=self.head, turn=turn, body=body)
+            put_packed(self.store, packed)
+            self.store.many("INSERT INTO attachments VALUES (?, ?)", [(message, h) for h in packed])
             self.move_head(message)
         return message
+
+    def add_usage(
+        self,
+        turn: int | None,
+        input_tokens: int,
+        cached_tokens: int,
+        output_tokens: int,
+        cost: float | None,
+    ) -> None:
+        """With no turn, it counts only for the conversation."""
+        amounts = (input_tokens, cached_tokens, output_tokens, cost)
+        with self.store.write():
+            self.store.many(
+                """INSERT INTO usage VALUES (?1, ?2, ?3, ?4, ?5, ?6) ON CONFLICT DO UPDATE SET
+                input_tokens = input_tokens + ?3, cached_tokens = cached_tokens + ?4,
+                output_tokens = output_tokens + ?5, cost = coalesce(cost + ?6, cost, ?6)""",
+                [(self.id, each, *amounts) for each in {0, turn or 0}],
+            )
+
+    def usage(self, turn: int | None = None) -> Usage:
+        """Of one turn, or of all on every branch."""
+        sql = "SELECT * FROM usage WHERE conversation = ? AND turn = ?"
+        rows = self.store.rows(sql, self.id, turn or 0)
+        return Usage(*rows[0][2:]) if rows else Usage()
 
     def branch(self) -> list[tuple[int, int, bytes]]:
         """Id, turn and body of each message from the root to the head."""

@@ -1,13 +1,18 @@
 """The net difference that a run of effects makes. Contents load on demand."""
 
+from collections import defaultdict
 from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import replace
+from itertools import pairwise
 from typing import overload
 
-from tui_agent.history.log import timeline
+from tui_agent.history.log import timeline, trees
 from tui_agent.history.log.records import Checkpoint, FileEffect, Turn
 from tui_agent.history.store import blobs
 from tui_agent.history.store.database import Store
-from tui_agent.text.versions import FileDiff, FileState, Kind
+from tui_agent.text.decoding import is_binary, mark_of
+from tui_agent.text.diff import diff_lines, split_lines
+from tui_agent.text.versions import FileDiff, FileState, Kind, digest
 from tui_agent.workspace.disk import Disk
 from tui_agent.workspace.paths import Workspace
 from tui_agent.workspace.replace import Change
@@ -69,7 +74,86 @@ def net_changes(effects: Iterable[FileEffect]) -> list[Change]:
 
 
 def diffs_of(store: Store, effects: Iterable[FileEffect]) -> Diffs:
-    return Diffs(net_changes(effects), lambda _, state: blobs.get(store, state.hash))
+    """What these effects did, and nothing that anyone else did between two of them.
+
+    The new side is the file as the last one left it. The old side is that without their work, so
+    it has the lines that the user saved meanwhile, and need not be a version that ever existed.
+    """
+    made: dict[str | None, bytes] = {}
+
+    def content(state: FileState) -> bytes:
+        return made[state.hash] if state.hash in made else blobs.get(store, state.hash)
+
+    def carried(start: FileState, left: FileState, found: FileState) -> FileState:
+        """`start`, with the change that someone made from `left` to `found`."""
+        if start == left or left.kind is not found.kind:
+            return found
+        if found.mode != left.mode and start.kind is found.kind:
+            start = replace(start, mode=found.mode)
+        if left.same_content(found):
+            return start
+        if found.kind is not Kind.FILE or any(s.is_unread for s in (start, left, found)):
+            return found
+        was_file = start.kind is Kind.FILE
+        data = _carried(content(start) if was_file else b"", content(left), content(found))
+        if not (data or was_file):
+            return start
+        made[content_hash := digest(data)] = data
+        return replace(start if was_file else found, hash=content_hash)
+
+    by_path = defaultdict(list)
+    for effect in effects:
+        by_path[effect.path].append(effect)
+    changes = []
+    for path, on_path in by_path.items():
+        start = on_path[0].before
+        for one, following in pairwise(on_path):
+            if one.after != following.before:
+                try:
+                    start = carried(start, one.after, following.before)
+                except blobs.BlobError:
+                    start = following.before
+        changes.append(Change(path, start, on_path[-1].after))
+    return Diffs(changes, lambda _, state: content(state))
+
+
+def _carried(start: bytes, left: bytes, found: bytes) -> bytes:
+    """Unlike a merge it never asks: where both touched a line, `found` has its way."""
+    sides = (start, left, found)
+    mark = mark_of(found)
+    if any(map(is_binary, sides)) or any(side and mark_of(side) != mark for side in sides):
+        return found
+    old, base, new = (_lines_after_mark(side) for side in sides)
+    # Two slots for each line of `left`: what is put before it, and the line itself.
+    slots = [slot for line in [*base, b""] for slot in ([], [line])]
+    rewritten: set[int] = set()
+    for hunk in diff_lines(base, new):
+        rewritten.update(range(hunk.old_start, hunk.old_end))
+        slots[2 * hunk.old_start] = new[hunk.new_start : hunk.new_end]
+    dropped = set(rewritten)
+    for hunk in diff_lines(base, old):
+        span = range(hunk.old_start, hunk.old_end)
+        dropped.update(span)
+        if not span or not rewritten.issuperset(span):
+            slots[2 * hunk.old_start] += old[hunk.new_start : hunk.new_end]
+    for number in dropped:
+        slots[2 * number + 1] = []
+    lines = [line for slot in slots for line in slot if line]
+    end = "\n".encode(mark.encoding)
+    ended = [line if line.endswith(end) else line + end for line in lines[:-1]]
+    return b"".join([mark.prefix, *ended, *lines[-1:]])
+
+
+def _lines_after_mark(data: bytes) -> list[bytes]:
+    lines = split_lines(data)
+    lines[:1] = filter(None, [line.removeprefix(mark_of(data).prefix) for line in lines[:1]])
+    return lines
+
+
+def diffs_of_trees(store: Store, one: int, other: int | None = None) -> Diffs:
+    """All that differs between two points, whoever changed it."""
+    changes = trees.changes_between(store, one, other)
+    return Diffs(changes, lambda _, state: blobs.get(store, state.hash))
 
 
 def diffs_between(store: Store, turns: Sequence[Turn], one: Checkpoint, other: Checkpoint) -> Diffs:

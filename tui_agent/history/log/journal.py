@@ -20,7 +20,13 @@ from tui_agent.workspace.replace import Change
 
 
 def begin_call(
-    store: Store, turn: int, tool: str, arguments: str, summary: str, reversibility: Reversibility
+    store: Store,
+    turn: int,
+    tool: str,
+    arguments: str,
+    summary: str,
+    reversibility: Reversibility,
+    parent: int | None = None,
 ) -> int:
     return store.insert(
         "calls",
@@ -31,6 +37,8 @@ def begin_call(
         status=Status.RUNNING,
         reversibility=reversibility,
         owner=store.owner,
+        parent=parent,
+        started=time.time(),
     )
 
 
@@ -39,9 +47,12 @@ def end_call(store: Store, call: int, *, succeeded: bool, whole_output: str | No
         output = (
             None if whole_output is None else blobs.put(store, encodable(whole_output).encode())
         )
+        status = Status.SUCCEEDED if succeeded else Status.FAILED
+        # While its changes are still to be found, its point is still to come.
         store.rows(
-            "UPDATE calls SET status = ?, owner = NULL, output = ? WHERE id = ?",
-            *(Status.SUCCEEDED if succeeded else Status.FAILED, output, call),
+            """UPDATE calls SET status = ?, owner = NULL, output = ?, ended = ?,
+            effect_cursor = CASE WHEN observing_since IS NULL THEN ? END WHERE id = ?""",
+            *(status, output, time.time(), last_operation(store), call),
         )
 
 
@@ -78,11 +89,26 @@ def append_operation(
     **columns: int | None,
 ) -> int:
     """Call inside a write. Lines are counted when `content` is given."""
-    if call is not None:
+    if call is not None and "turn" not in columns:
         columns["turn"] = store.value("SELECT turn FROM calls WHERE id = ?", call)
     operation = store.insert(
         "operations", kind=kind, title=title, made=time.time(), call=call, **columns
     )
+    add_effects(store, operation, changes, origin, content)
+    store.many(
+        "INSERT INTO marks VALUES (?, ?, ?, ?)",
+        [(mark.effect, operation, mark.previous.value, mark.standing.value) for mark in marks],
+    )
+    return operation
+
+
+def add_effects(
+    store: Store,
+    operation: int,
+    changes: Sequence[Change],
+    origin: Origin,
+    content: Callable[[str | None], bytes] | None = None,
+) -> None:
     store.many(
         "INSERT INTO effects VALUES (NULL, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)",
         [
@@ -95,11 +121,6 @@ def append_operation(
             for change in changes
         ],
     )
-    store.many(
-        "INSERT INTO marks VALUES (?, ?, ?, ?)",
-        [(mark.effect, operation, mark.previous.value, mark.standing.value) for mark in marks],
-    )
-    return operation
 
 
 def _count_lines(change: Change, content: Callable[[str | None], bytes]) -> tuple[int, int]:
@@ -110,4 +131,5 @@ def _count_lines(change: Change, content: Callable[[str | None], bytes]) -> tupl
 
 
 def last_operation(store: Store) -> int:
+    """The point that stands for now."""
     return int(store.value("SELECT coalesce(max(id), 0) FROM operations"))

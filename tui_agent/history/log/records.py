@@ -26,6 +26,10 @@ class Origin(StrEnum):
     OBSERVED = "observed"  # seen during a command; a save from an editor looks the same
     UNATTRIBUTED = "unattributed"  # seen after a crash, or while commands overlapped
     TAKE_BACK = "take_back"  # written by an undo, redo, revert or rewind
+    # These belong to no turn, and are never taken back.
+    USER = "user"
+    UNCOVERED = "uncovered"  # it came from, or went to, where we do not look
+    RECOVERY = "recovery"  # not a change: it holds the versions that a rollback's report names
 
 
 class Standing(StrEnum):
@@ -44,6 +48,8 @@ class OperationKind(StrEnum):
     REVERT = "revert"
     REWIND = "rewind"
     RECOVERY = "recovery"
+    OUTSIDE = "outside"  # changes that no turn can take back; each checkpoint has one, often empty
+    PRUNED = "pruned"  # what earlier trees still need of a turn that is gone
 
 
 def action_between(before: FileState, after: FileState) -> str:
@@ -109,6 +115,28 @@ class ToolCallRecord:
     reversibility: Reversibility
     file_effects: tuple[FileEffect, ...]
     uncovered: tuple[Uncovered, ...]
+    parent: int | None = None  # the call that made this one
+    started: float | None = None  # format 1 has no times
+    ended: float | None = None
+    effect_cursor: int = 0  # the point just after it
+
+
+@dataclass(frozen=True, slots=True)
+class AuthoredEffect:
+    """An effect, with the turn and call that made it. A take-back has the turn that it followed."""
+
+    effect: FileEffect
+    kind: OperationKind
+    turn: int | None
+    call: int | None
+
+
+@dataclass(frozen=True, slots=True)
+class Usage:
+    input_tokens: int = 0
+    cached_tokens: int = 0
+    output_tokens: int = 0
+    cost: float | None = None  # of the requests that had one
 
 
 @dataclass(frozen=True, slots=True)
@@ -152,6 +180,7 @@ class Turn:
     end: Checkpoint
     calls: tuple[ToolCallRecord, ...]
     take_backs: tuple[Operation, ...]  # made after it and before the next turn
+    ended: float | None = None
 
     @property
     def prompt(self) -> str:

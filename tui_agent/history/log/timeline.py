@@ -6,6 +6,7 @@ from collections.abc import Sequence
 
 from tui_agent.errors import TuiAgentError
 from tui_agent.history.log.records import (
+    AuthoredEffect,
     Checkpoint,
     FileEffect,
     Mark,
@@ -24,7 +25,8 @@ from tui_agent.history.store.database import Row, Store, state_from
 STANDING_OF_EFFECT = """coalesce(
     (SELECT standing FROM marks WHERE effect = e.id ORDER BY operation DESC LIMIT 1), 'applied')"""
 _EFFECT_COLUMNS = f"e.*, {STANDING_OF_EFFECT}"
-_CALL_COLUMNS = "turn, id, tool, arguments, summary, status, reversibility"
+_CALL_COLUMNS = """turn, id, tool, arguments, summary, status, reversibility,
+    parent, started, ended, effect_cursor"""
 _IN_TURNS = "IN (SELECT id FROM turns WHERE conversation = ? AND id BETWEEN ? AND ?)"
 _NO_END = 2**62
 
@@ -50,7 +52,7 @@ def turns(store: Store, conversation: int, first: int = 0, last: int = _NO_END) 
 
     # Turns are read first, so a write from another thread can only add to what they hold.
     found = rows(
-        """SELECT t.id, t.started, (SELECT max(id) FROM messages WHERE turn = t.id)
+        """SELECT t.id, t.started, t.ended, (SELECT max(id) FROM messages WHERE turn = t.id)
         FROM turns t WHERE t.id {turns} ORDER BY t.id"""
     )
     checkpoints = _grouped(
@@ -76,28 +78,36 @@ def turns(store: Store, conversation: int, first: int = 0, last: int = _NO_END) 
     ):
         effects[row[1]].append(_effect(row))
 
-    def assemble(turn: int, started: float, last_message: int | None) -> Turn:
+    def assemble(turn: int, started: float, ended: float | None, last_message: int | None) -> Turn:
         points = tuple(Checkpoint(turn, *row[:3]) for row in checkpoints[turn])
         by_call: defaultdict[int, list[FileEffect]] = defaultdict(list)
         take_backs = []
-        effect_cursor = points[-1].effect_cursor
         for number, kind, title, call, inverts, before, after, left in operations[turn]:
             if call is None:
                 fields = (title, call, inverts, before, after, left, tuple(effects[number]))
                 take_backs.append(Operation(number, OperationKind(kind), *fields))
             else:
                 by_call[call] += effects[number]
-                effect_cursor = max(effect_cursor, number)
-        records = tuple(_call(turn, row, by_call[row[0]], uncovered[row[0]]) for row in calls[turn])
-        end = Checkpoint(turn, "", last_message or points[0].message_cursor, effect_cursor)
+        records = []
+        cursor = points[0].effect_cursor
+        for row in calls[turn]:
+            records.append(_call(turn, row, by_call[row[0]], uncovered[row[0]], cursor))
+            cursor = max(cursor, records[-1].effect_cursor)
+        cursor = max(cursor, points[-1].effect_cursor)
+        end = Checkpoint(turn, "", last_message or points[0].message_cursor, cursor)
         parent = checkpoints[turn][0][3]
-        return Turn(turn, conversation, started, parent, points, end, records, tuple(take_backs))
+        made = (tuple(records), tuple(take_backs))
+        return Turn(turn, conversation, started, parent, points, end, *made, ended)
 
     return [assemble(*row) for row in found]
 
 
-def _call(turn: int, row: Row, effects: list[FileEffect], uncovered: list[Row]) -> ToolCallRecord:
-    number, tool, arguments, summary, outcome, reversibility = row
+def _call(
+    turn: int, row: Row, effects: list[FileEffect], uncovered: list[Row], point_before: int
+) -> ToolCallRecord:
+    number, tool, arguments, summary, outcome, reversibility, parent, started, ended, point = row
+    if point is None:  # it is running, was cut short, or is of format 1
+        point = max((effect.operation for effect in effects), default=point_before)
     standings = {effect.standing for effect in effects}
     status = Status(outcome)
     if standings == {Standing.UNDONE}:
@@ -105,7 +115,16 @@ def _call(turn: int, row: Row, effects: list[FileEffect], uncovered: list[Row]) 
     elif Standing.REDONE in standings:
         status = Status.REDONE
     gaps = tuple(Uncovered(os.fsdecode(path), reason) for path, reason in uncovered)
-    fields = (status, Reversibility(reversibility), tuple(effects), gaps)
+    fields = (
+        status,
+        Reversibility(reversibility),
+        tuple(effects),
+        gaps,
+        parent,
+        started,
+        ended,
+        point,
+    )
     return ToolCallRecord(number, turn, tool, arguments, summary, *fields)
 
 
@@ -131,7 +150,8 @@ def call(store: Store, number: int) -> ToolCallRecord:
         WHERE o.turn = ? AND o.call = ? ORDER BY e.id"""
     effects = [_effect(each) for each in store.rows(sql, turn_id, number)]
     uncovered = store.rows("SELECT path, reason FROM uncovered WHERE call = ?", number)
-    return _call(turn_id, tuple(row), effects, uncovered)
+    start = store.value("SELECT min(effect_cursor) FROM checkpoints WHERE turn = ?", turn_id)
+    return _call(turn_id, tuple(row), effects, uncovered, start)
 
 
 def effects_on(store: Store, path: str, conversations: Sequence[int]) -> list[FileEffect]:
@@ -140,6 +160,21 @@ def effects_on(store: Store, path: str, conversations: Sequence[int]) -> list[Fi
         WHERE e.path = ? AND +t.conversation IN (?, ?) ORDER BY e.id"""
     rows = store.rows(sql, os.fsencode(path), conversations[0], conversations[-1])
     return [_effect(row) for row in rows]
+
+
+def authored_effects(
+    store: Store, path: str, after: int = 0, until: int = _NO_END
+) -> list[AuthoredEffect]:
+    """Everyone's changes to a path between two points, oldest first.
+
+    Where one does not start as the last ended, what came between was pruned or is of format 1.
+    """
+    sql = f"""SELECT {_EFFECT_COLUMNS}, o.kind, coalesce(o.turn, c.turn), c.id FROM effects e
+        JOIN operations o ON o.id = e.operation LEFT JOIN calls c ON c.id = o.call
+        WHERE e.path = ? AND e.operation > ? AND e.operation <= ? AND e.origin != 'recovery'
+        ORDER BY e.operation"""
+    rows = store.rows(sql, os.fsencode(path), after, until)
+    return [AuthoredEffect(_effect(row), OperationKind(row[15]), *row[16:]) for row in rows]
 
 
 def marks_on(store: Store, path: str) -> list[tuple[int, int, Standing]]:

@@ -11,7 +11,7 @@ from typing import NamedTuple
 from tui_agent.errors import TuiAgentError
 from tui_agent.history.log import baseline
 from tui_agent.history.log.baseline import NOTHING, Entry
-from tui_agent.history.log.records import Uncovered
+from tui_agent.history.log.records import Origin, Uncovered
 from tui_agent.history.store import blobs
 from tui_agent.history.store.database import Store
 from tui_agent.history.write.transaction import exclusive
@@ -110,6 +110,7 @@ class Scan:
         self, touched: Collection[str], on_progress: Callable[[int, int], None] | None = None
     ) -> None:
         self._touched = set(touched)
+        whole_at = baseline.point_of_scan(self._store) if "" in touched else None
         candidates = self._candidates(self._tops())
         paths = sorted(candidates, key=lambda path: (candidates[path], path))
         for path in paths:
@@ -120,6 +121,7 @@ class Scan:
             done += len(batch)
             if on_progress:
                 on_progress(done, len(paths))
+        baseline.end_scan(self._store, whole_at)
 
     def _tops(self) -> set[str]:
         if "" in self._touched:
@@ -198,6 +200,7 @@ class Scan:
             self._survey = Survey(self._store.workspace)
             entries: dict[str, Entry] = {}
             differences = []
+            unlogged = {}
             for path, (reading, new) in looks.items():
                 old = baseline.entry(self._store, path)
                 if self._is_stale(path, reading, old):
@@ -208,6 +211,7 @@ class Scan:
                 self.stored_bytes -= old.size
                 if new != old or new.state.hard_linked != old.state.hard_linked:
                     entries[path] = new
+                    unlogged[path] = Change(path, old.logged, new.logged)
                 # A change of coverage is never a create or a delete.
                 if not self._under_skipped(path) and self._differs(path, old, new):
                     differences.append(Difference(path, old, new, reading))
@@ -216,6 +220,13 @@ class Scan:
             if running := baseline.suspect(self._store, self._finishing):
                 changes, uncovered = self._blame.sort(differences, running.since_ns)
                 baseline.attribute(self._store, running, changes, uncovered)
+            else:
+                changes = [unlogged[each.path] for each in differences if each.path in unlogged]
+                baseline.log_outside(self._store, changes, Origin.USER)
+            for change in changes:
+                del unlogged[change.path]
+            call = running.call if running else None
+            baseline.log_outside(self._store, list(unlogged.values()), Origin.UNCOVERED, call)
         self.changed += [
             each.path
             for each in differences

@@ -74,6 +74,7 @@ def find(store: Store, prefix: str) -> str:
 REFERENCED = """
     SELECT before_hash AS hash FROM effects UNION ALL SELECT after_hash FROM effects
     UNION ALL SELECT hash FROM baseline UNION ALL SELECT output FROM calls
+    UNION ALL SELECT hash FROM attachments UNION ALL SELECT hash FROM comments
 """
 
 

@@ -16,7 +16,7 @@ from tui_agent.text.versions import FileState, Kind, digest
 from tui_agent.workspace.paths import Workspace
 
 # Entry N takes a store from format version N to N + 1.
-_MIGRATIONS = ("format_1.sql",)
+_MIGRATIONS = ("format_1.sql", "format_2.sql")
 FORMAT_VERSION = len(_MIGRATIONS)
 _PATIENCE_SECONDS = 120
 
@@ -51,6 +51,7 @@ class Store:
         self.path = self.folder / "history.db"
         self._connection_lock = threading.RLock()
         self._thread_lock = threading.RLock()
+        self._durable: bool | None = None  # of the write in progress
         self._process_lock = _private_lock(self.folder / "lock")
         self._owner: tuple[str, filelock.BaseFileLock] | None = None
         with self._explained():
@@ -90,11 +91,11 @@ class Store:
     def _migrate(self) -> None:
         with self.lock():
             self._db.executescript("PRAGMA auto_vacuum = INCREMENTAL; PRAGMA journal_mode = WAL")
-            for version in range(self._version(), FORMAT_VERSION):
-                script = Path(__file__).with_name(_MIGRATIONS[version]).read_text()
-                self._db.executescript(
-                    f"BEGIN; {script}; PRAGMA user_version = {version + 1}; COMMIT"
-                )
+            due = _MIGRATIONS[self._version() :]
+            script = "".join(Path(__file__).with_name(name).read_text() for name in due)
+            self._db.executescript(
+                f"BEGIN IMMEDIATE; {script}; PRAGMA user_version = {FORMAT_VERSION}; COMMIT"
+            )
 
     def close(self) -> None:
         with self._connection_lock:
@@ -147,19 +148,40 @@ class Store:
 
     @contextlib.contextmanager
     def write(self, *, durable: bool = False) -> Iterator[None]:
-        """All or nothing. Any commit survives a kill; a durable one survives a power cut too."""
+        """All or nothing. Any commit survives a kill; a durable one survives a power cut too.
+
+        One inside another is part of it. SQLite cannot make a write durable once it has begun.
+        """
         with self._connection_lock:
             if self._db.in_transaction:
+                if self._durable is None or (durable and not self._durable):
+                    raise RuntimeError("This write needs more than the one that it is inside.")
                 yield
                 return
             self.rows(f"PRAGMA synchronous = {'FULL' if durable else 'NORMAL'}")
             self.rows("BEGIN IMMEDIATE")
+            self._durable = durable
             try:
                 yield
                 self.rows("COMMIT")
             finally:
+                self._durable = None
                 if self._db.in_transaction:
                     self.rows("ROLLBACK")
+
+    @contextlib.contextmanager
+    def read(self) -> Iterator[None]:
+        """Several queries that see the same state, whatever other processes write meanwhile."""
+        with self._connection_lock:
+            if self._db.in_transaction:
+                yield
+                return
+            self.rows("BEGIN")
+            try:
+                yield
+            finally:
+                if self._db.in_transaction:
+                    self.rows("COMMIT")
 
     @contextlib.contextmanager
     def lock(self) -> Iterator[None]:

@@ -43,7 +43,9 @@ def prune(store: Store, budgets: Budgets) -> Pruned:
         droppable = sorted(
             [
                 (started, "turns", turn)
-                for turn, conversation, started in store.rows("SELECT * FROM turns")
+                for turn, conversation, started in store.rows(
+                    "SELECT id, conversation, started FROM turns"
+                )
                 if conversation in idle
             ]
             + store.rows("SELECT made, 'operations', id FROM operations WHERE turn IS NULL")

@@ -236,7 +236,7 @@ class _Rollback:
 
     def _log(self, changes: Sequence[Change]) -> None:
         """Which keeps the versions that a report names from being pruned."""
-        journal.append_operation(self._store, OperationKind.RECOVERY, changes, Origin.TAKE_BACK)
+        journal.append_operation(self._store, OperationKind.RECOVERY, changes, Origin.RECOVERY)
 
 
 def _how_to_see(content_hash: str) -> str:
