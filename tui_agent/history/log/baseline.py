@@ -230,7 +230,8 @@ def follow(store: Store, changes: Sequence[Change], sizes: Mapping[str | None, i
     above = {folder for path in entries for folder in ancestors(path)}
     folders = {folder: entry(store, folder) for folder in above}
     # What the write replaced may be the user's work or a running command's, not yet seen.
-    missed, uncovered = [], []
+    missed: list[Change] = []
+    uncovered: list[Change] = []
     if not running:
         for path, state in _unseen_folders(store, folders, entries.keys()):
             missed.append(Change(path, folders[path].logged, state))

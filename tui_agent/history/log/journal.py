@@ -51,7 +51,7 @@ def end_call(store: Store, call: int, *, succeeded: bool, whole_output: str | No
         # While its changes are still to be found, its point is still to come.
         store.rows(
             """UPDATE calls SET status = ?, owner = NULL, output = ?, ended = ?,
-            effect_cursor = CASE WHEN observing_since IS NULL THEN ? END WHERE id = ?""",
+            effect_cursor = CASE WHEN observing_since IS NULL OR witnessed THEN ? END WHERE id = ?""",
             *(status, output, time.time(), last_operation(store), call),
         )
 
@@ -70,9 +70,15 @@ def whole_output(store: Store, call: int) -> str | None:
 
 
 def note_uncovered(store: Store, call: int, uncovered: Iterable[Uncovered]) -> None:
+    uncovered = list(uncovered)
     store.many(
         "INSERT OR REPLACE INTO uncovered VALUES (?, ?, ?)",
         [(call, os.fsencode(each.path), encodable(each.reason)) for each in uncovered],
+    )
+    consumed = [(each.path, each.became) for each in uncovered if each.became is not None]
+    store.many(
+        "INSERT OR REPLACE INTO consumed VALUES (?, ?, ?)",
+        [(call, os.fsencode(path), os.fsencode(became)) for path, became in consumed],
     )
 
 

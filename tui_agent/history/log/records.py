@@ -23,6 +23,7 @@ class Reversibility(StrEnum):
 
 class Origin(StrEnum):
     TOOL = "tool"
+    WITNESSED = "witnessed"  # a command's, as the kernel told
     OBSERVED = "observed"  # seen during a command; a save from an editor looks the same
     UNATTRIBUTED = "unattributed"  # seen after a crash, or while commands overlapped
     TAKE_BACK = "take_back"  # written by an undo, redo, revert or rewind
@@ -99,6 +100,8 @@ class Uncovered:
 
     path: str  # "" when it is not about one path
     reason: str
+    # Set if the call consumed it: the path that may hold its only copy, or "" for all it wrote.
+    became: str | None = None
 
     def __str__(self) -> str:
         return f"{self.path}: {self.reason}" if self.path else self.reason

@@ -27,6 +27,7 @@ STANDING_OF_EFFECT = """coalesce(
 _EFFECT_COLUMNS = f"e.*, {STANDING_OF_EFFECT}"
 _CALL_COLUMNS = """turn, id, tool, arguments, summary, status, reversibility,
     parent, started, ended, effect_cursor"""
+_UNCOVERED = "uncovered u LEFT JOIN consumed USING (call, path)"
 _IN_TURNS = "IN (SELECT id FROM turns WHERE conversation = ? AND id BETWEEN ? AND ?)"
 _NO_END = 2**62
 
@@ -63,7 +64,8 @@ def turns(store: Store, conversation: int, first: int = 0, last: int = _NO_END) 
     )
     calls = _grouped(rows(f"SELECT {_CALL_COLUMNS} FROM calls WHERE turn {{turns}} ORDER BY id"))
     uncovered = _grouped(
-        rows("SELECT u.* FROM uncovered u JOIN calls c ON c.id = u.call WHERE c.turn {turns}")
+        rows(f"""SELECT u.*, became FROM {_UNCOVERED}
+            WHERE u.call IN (SELECT id FROM calls WHERE turn {{turns}})""")
     )
     operations = _grouped(
         rows(
@@ -114,7 +116,10 @@ def _call(
         status = Status.UNDONE
     elif Standing.REDONE in standings:
         status = Status.REDONE
-    gaps = tuple(Uncovered(os.fsdecode(path), reason) for path, reason in uncovered)
+    gaps = tuple(
+        Uncovered(os.fsdecode(path), reason, None if became is None else os.fsdecode(became))
+        for path, reason, became in uncovered
+    )
     fields = (
         status,
         Reversibility(reversibility),
@@ -149,7 +154,7 @@ def call(store: Store, number: int) -> ToolCallRecord:
     sql = f"""SELECT {_EFFECT_COLUMNS} FROM effects e JOIN operations o ON o.id = e.operation
         WHERE o.turn = ? AND o.call = ? ORDER BY e.id"""
     effects = [_effect(each) for each in store.rows(sql, turn_id, number)]
-    uncovered = store.rows("SELECT path, reason FROM uncovered WHERE call = ?", number)
+    uncovered = store.rows(f"SELECT path, reason, became FROM {_UNCOVERED} WHERE call = ?", number)
     start = store.value("SELECT min(effect_cursor) FROM checkpoints WHERE turn = ?", turn_id)
     return _call(turn_id, tuple(row), effects, uncovered, start)
 

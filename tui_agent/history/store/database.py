@@ -28,12 +28,25 @@ class StoreError(TuiAgentError):
 
 
 def state_columns(state: FileState) -> Row:
-    return state.kind.value, state.hash, state.mode, state.hard_linked
+    details: bool | str = state.hard_linked
+    if state.modified_ns is not None or state.attributes is not None:
+        modified = "" if state.modified_ns is None else state.modified_ns
+        attributes = "-" if state.attributes is None else state.attributes.hex()
+        details = f"{state.hard_linked:d}:{modified}:{attributes}"  # to SQL, its leading number
+    return state.kind.value, state.hash, state.mode, details
 
 
 @functools.lru_cache(4096)  # one effect's after is the next one's before
 def state_from(columns: Row) -> FileState:
-    return FileState(Kind(columns[0]), columns[1], columns[2], bool(columns[3]))
+    kind, content_hash, mode, details = columns
+    if not isinstance(details, str):
+        return FileState(Kind(kind), content_hash, mode, bool(details))
+    linked, modified, attributes = details.split(":")
+    return FileState(
+        *(Kind(kind), content_hash, mode, linked == "1"),
+        modified_ns=int(modified) if modified else None,
+        attributes=None if attributes == "-" else bytes.fromhex(attributes),
+    )
 
 
 def _private_lock(path: Path) -> filelock.BaseFileLock:

@@ -1,5 +1,6 @@
 -- From format 1 to 2. An instance of the earlier version may have the store open and go on
--- writing, so no table that it fills or reads by position gains a column.
+-- writing, so no table that it fills or reads by position gains a column. For that reason
+-- a state's `linked` column may now hold text: "LINKED:MODIFIED_NS:HEX_ATTRIBUTES".
 
 ALTER TABLE conversations ADD COLUMN name TEXT;
 
@@ -24,6 +25,30 @@ ALTER TABLE calls ADD COLUMN started REAL;
 ALTER TABLE calls ADD COLUMN ended REAL;
 -- The last operation when it ended.
 ALTER TABLE calls ADD COLUMN effect_cursor INTEGER;
+-- A witnessed call is observed for as long as its background job lives.
+ALTER TABLE calls ADD COLUMN witnessed INTEGER NOT NULL DEFAULT 0;
+
+-- Where the only copy of something uncovered may be, now that a call has consumed it.
+CREATE TABLE consumed (
+    call INTEGER NOT NULL REFERENCES calls ON DELETE CASCADE,
+    path BLOB NOT NULL,
+    became BLOB NOT NULL,
+    PRIMARY KEY (call, path)
+) WITHOUT ROWID;
+
+-- Where each repository stood around a call or a take-back, as JSON. Null where there was none.
+CREATE TABLE git_moves (
+    id INTEGER PRIMARY KEY,
+    turn INTEGER NOT NULL REFERENCES turns ON DELETE CASCADE,
+    call INTEGER,
+    operation INTEGER NOT NULL,
+    repository BLOB NOT NULL,
+    before BLOB,
+    after BLOB
+);
+CREATE INDEX git_moves_by_turn ON git_moves (turn);
+-- Paths that end in ".git".
+CREATE INDEX baseline_repositories ON baseline (path) WHERE substr(path, -4) = x'2e676974';
 
 CREATE INDEX operations_by_call ON operations (call, turn);
 
