@@ -51,7 +51,8 @@ def end_call(store: Store, call: int, *, succeeded: bool, whole_output: str | No
         # While its changes are still to be found, its point is still to come.
         store.rows(
             """UPDATE calls SET status = ?, owner = NULL, output = ?, ended = ?,
-            effect_cursor = CASE WHEN observing_since IS NULL OR witnessed THEN ? END WHERE id = ?""",
+            effect_cursor = CASE WHEN observing_since IS NULL OR witnessed THEN ? END
+            WHERE id = ?""",
             *(status, output, time.time(), last_operation(store), call),
         )
 
