@@ -18,7 +18,7 @@ from tui_agent.interrupt import Interrupt
 from tui_agent.model.remote import RemoteModel
 from tui_agent.printable import counted
 from tui_agent.session.servers import McpServers
-from tui_agent.tools.registry import ToolRegistry
+from tui_agent.tools.base import ToolRegistry
 from tui_agent.workspace.coverage import too_broad
 from tui_agent.workspace.disk import MEGABYTE
 from tui_agent.workspace.paths import Workspace

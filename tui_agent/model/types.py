@@ -7,11 +7,13 @@ from typing import Any, Literal, Protocol
 from msgspec import Struct
 
 from tui_agent.errors import TuiAgentError
+from tui_agent.images import Image as Image
 from tui_agent.interrupt import Interrupt
 
 Json = dict[str, Any]
 WireProtocol = Literal["chat", "responses", "anthropic"]
 Effort = Literal["none", "minimal", "low", "medium", "high", "xhigh", "max"]
+MAX_ARGUMENT_CHARS = 20_000_000
 
 
 @dataclass(frozen=True, slots=True)
@@ -38,11 +40,6 @@ class ToolCall(Struct, frozen=True):
     id: str
     name: str
     arguments: str  # as the model wrote them, which may not be JSON
-
-
-class Image(Struct, frozen=True):
-    media_type: str  # image/png, image/jpeg, image/gif or image/webp
-    data: bytes
 
 
 class UserMessage(Struct, frozen=True, omit_defaults=True):
@@ -143,4 +140,4 @@ class Model(Protocol):
         """Make one attempt. Ends with `Finished`, or raises `ModelError` or `Interrupted`."""
 
     def context_window(self) -> int | None:
-        """How many tokens fit, if the server says."""
+        """How many tokens fit, if that is known."""
