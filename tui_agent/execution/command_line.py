@@ -10,9 +10,9 @@ if TYPE_CHECKING:
     from tree_sitter import Language, Node
 
 _LONGEST = 20_000
-_GROUPS = ("program", "list", "pipeline", "subshell", "redirected_statement", "negated_command")
-_JOINTS = ("&&", "||", "|", "|&", ";", "&", "(", ")", "!", "comment")
-_KEYWORDS = ("time", "coproc", "do", "done", "then", "else", "elif", "fi", "esac", "in", "{", "}")
+_GROUPS = ("program", "list", "pipeline", "subshell", "redirected_statement")
+_JOINTS = ("&&", "||", "|", "|&", ";", "&", "(", ")", "comment")
+_KEYWORDS = ("time", "coproc", "do", "done", "then", "else", "elif", "fi", "esac", "{", "}", "!")
 # The parser and bash disagree about a continued line, and about what is a space.
 _MISREAD = re.compile(r"\\\n|[\x00-\x08\x0b-\x1f\x7f\ud800-\udfff]")
 _CONTINUED = re.compile(r"(?<=[^\\\s] )\\\n(?= )")
