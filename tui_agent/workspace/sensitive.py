@@ -1,11 +1,13 @@
 """What is judged by its name: likely secrets, and what would later run unasked."""
 
 import fnmatch
+import functools
+import os
 import re
 from collections.abc import Iterable
 from pathlib import Path
 
-from tui_agent.workspace.paths import ancestors
+from tui_agent.workspace.paths import ancestors, parent
 
 
 class _Names:
@@ -96,19 +98,33 @@ _ORDINARY_VALUES = ("development", "production", "localhost", "127.0.0.1", "post
 
 
 def is_secret(path: str) -> bool:
-    found = SECRET_FILES.match(path) or any(map(SECRET_FOLDERS.match, ancestors(path)))
+    found = SECRET_FILES.match(path) or _is_secret_folder(parent(path))
     return found and not _NOT_SECRET.match(path)
+
+
+@functools.lru_cache(maxsize=256)  # a search asks about each of its files
+def _is_secret_folder(folder: str) -> bool:
+    return any(map(SECRET_FOLDERS.match, (folder, *ancestors(folder))))
 
 
 def is_private(real: Path) -> bool:
     """Whether a path outside the workspace is a likely secret, or somebody's credentials."""
-    home, path = Path.home().resolve(), real.as_posix()
-    places = (*(home / name for name in (*HOME_CREDENTIALS, *HOME_SETTINGS)), *SYSTEM_CREDENTIALS)
+    path = real.as_posix().casefold()  # as macOS and Windows do
+    of_tools, places = _private_places(os.path.expanduser("~"))
     return (
         is_secret(path)
-        or any(real.is_relative_to(str(place)) for place in (*places, "/proc"))
-        or (path.startswith(f"{home.as_posix()}/.") and HOME_SECRET_FILES.match(path))
+        or f"{path}/".startswith(places)
+        or (path.startswith(of_tools) and HOME_SECRET_FILES.match(path))
     )
+
+
+@functools.cache
+def _private_places(home: str) -> tuple[str, tuple[str, ...]]:
+    real = Path(home).resolve()
+    named = [real / name for name in (*HOME_CREDENTIALS, *HOME_SETTINGS)]
+    places = [each.as_posix() for path in named for each in (path, Path(os.path.realpath(path)))]
+    places += (*SYSTEM_CREDENTIALS, "/proc")  # which shows every process's environment
+    return f"{real.as_posix()}/.".casefold(), tuple({f"{each}/".casefold() for each in places})
 
 
 def runs_unasked(path: str) -> bool:
