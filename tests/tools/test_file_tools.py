@@ -3,12 +3,15 @@
 import codecs
 import json
 import os
+import re
 import stat
 
+import PIL.Image
 import pytest
 
 from tests.support.project import numbered, save, tree
 from tui_agent.history.store import blobs
+from tui_agent.images import Image
 from tui_agent.tools.base import ToolRegistry
 from tui_agent.tools.call import CallContext, ErrorCode, ToolError, ToolStatus
 from tui_agent.tools.edit import EditTool
@@ -293,3 +296,119 @@ def test_secrets_and_what_runs_unasked_are_flagged_by_resolved_path(tools, root)
 def test_schemas_have_no_references_and_hide_the_library_argument(project):
     schemas = json.dumps([tool.parameters() for tool in project.registry.tools.values()])
     assert "$ref" not in schemas and "file_mtime_ms" not in schemas
+
+
+def test_an_edit_shows_its_lines_its_count_and_a_syntax_error_that_it_made(tools, root):
+    save(root, "n.txt", numbered(100))
+    assert tools.edit("n.txt", "line 49\nline 50\nline 51\n", "line 49\nnew\nline 51\n").text == (
+        "Edited n.txt: 1 replacement.\n49\tline 49\n50\tnew\n51\tline 51"
+    )
+    assert tools.edit("n.txt", "new\n", "").text.endswith("49\tline 49\n50\tline 51\n51\tline 52")
+    many = tools.edit("n.txt", "line", "row", replace_all=True).text
+    assert many.startswith("Edited n.txt: 99 replacements.\n1\trow 1\n") and len(many) < 200
+
+    for name, text in [
+        ("a.py", "\ufeffx = '\\d'\ny = [1]\n"),
+        ("a.json", '{"a":\r\n[1]}'),
+        ("a.toml", "x = 1\ny = [1]\nz = 2\n"),
+        ("a.yml", "x: 1\ny: [1]\n"),
+    ]:
+        save(root, name, text)
+        assert "syntax" not in tools.edit(name, "[1]", "[2]").text
+        assert re.search(r"syntax error.*line 2", tools.edit(name, "[2]", "[2]]").text), name
+        assert "syntax" not in tools.edit(name, "[2]", "[3]").text  # it was broken already
+    assert "syntax error" in tools.write("new.py", "def f(:\n").text
+    assert "syntax" not in tools.write("tsconfig.json", "// strict\n{}").text
+
+
+def test_an_edit_of_a_secret_shows_none_of_it(tools, root):
+    save(root, ".env", "KEY=hunter2\nDEBUG=0\n")
+    assert tools.edit(".env", "DEBUG=0", "DEBUG=1").text == "Edited .env: 1 replacement."
+
+
+def test_a_character_that_only_looks_the_same_is_named(tools, root):
+    save(root, "f.py", "x = 1\nif x:\n\tprint('total:\u00a0due')\n" + "a;" * 900 + "say(“hi”)\n")
+    for old, words in [
+        ("print('total: due')", "Line 3 has U+00A0 NO-BREAK SPACE where old_string has a space."),
+        ("if x:\n    print('total:\u00a0due')", "Line 3 has a tab where old_string has a space."),
+        ('say("hi”)', "Line 4 has U+201C LEFT DOUBLE QUOTATION MARK"),
+        ("1\tx = 1\n2\tif x:", "Leave out the line numbers"),
+    ]:
+        assert words in tools.edit("f.py", old, "y").text
+    assert "a;say(“hi”)" in tools.edit("f.py", 'say("hi”)', "y").text
+
+
+def test_a_match_inside_the_indentation_shows_where_the_new_line_landed(tools, root):
+    save(root, "f.py", "def f(x):\n    if x:\n        one()\n    return x\n")
+    text = tools.edit("f.py", "    one()", "    one()\n    two()").text
+    assert "3\t        one()\n4\t    two()\n" in text and "Line 3 is indented further" in text
+    assert "indented" not in tools.edit("f.py", "one()", "one()\n        three()").text
+
+
+def test_a_miss_shows_the_nearest_whole_match(tools, root):
+    shared = "    rows = database.fetch_everything(connection, timeout=30)\n"
+    save(root, "f.py", f"def load():\n{shared}    return rows\n\ndef size():\n{shared}    n += 1\n")
+    text = tools.edit("f.py", f"def size(c):\n{shared}    n += 2\n", "x").text
+    assert "5\tdef size():" in text and "load" not in text
+
+
+def test_long_lines_are_read_whole_by_following_the_notes(tools, root):
+    save(root, "short", "x" * 2255 + "\n")
+    assert tools.read("short").data["content"] == "x" * 2255 + "\n" and tools.write("short").ok
+
+    text = "first\n" + "".join(f"{n}," for n in range(20_000)) + "\nmiddle\n" + "y" * 5000 + "\n"
+    save(root, "long", text)
+    page = tools.read("long")
+    seen = page.data["content"].partition("…")[0]
+    while found := re.search(r"offset=(\d+), column=(\d+)", page.text):
+        assert found[0] in tools.write("long").text
+        page = tools.read("long", offset=int(found[1]), column=int(found[2]))
+        assert len(page.text) < 51_000
+        seen += page.data["content"]
+    assert seen == text and tools.write("long").ok
+
+
+def test_a_file_with_cr_line_ends_is_as_any_other(tools, root):
+    save(root, "mac.txt", "one\rtwo\r")
+    assert tools.read("mac.txt").text == "1\tone\n2\ttwo\n"
+    assert tools.edit("mac.txt", "one\ntwo", "one\nand\ntwo").ok
+    assert tools.edit("mac.txt", "and\rtwo", "or\rtwo").ok
+    assert (root / "mac.txt").read_bytes() == b"one\ror\rtwo\r"
+    assert tools.write("mac.txt", "a\nb\n").ok and (root / "mac.txt").read_bytes() == b"a\rb\r"
+
+
+def test_an_image_is_read_as_one_whatever_its_name(tools, root):
+    PIL.Image.new("RGB", (9, 9)).save(root / "shot.dat", "PNG")
+    assert tools.read("shot.dat").images == (Image("image/png", (root / "shot.dat").read_bytes()),)
+    save(root, "cut.png", (root / "shot.dat").read_bytes()[:45])
+    assert code(tools.read("cut.png")) == "BINARY_FILE"
+
+
+@pytest.mark.parametrize(("indent", "line_end"), [(1, "\n"), (2, "\r\n"), (None, "\n")])
+def test_a_notebook_is_read_and_edited_as_cells(tools, root, indent, line_end):
+    def notebook(*source):
+        outputs = [
+            {"data": {"image/png": "iVBOR" * 9000, "text/plain": ["<Figure>"]}},
+            {"traceback": ['\x1b[31mplot("é")\x1b[0m']},
+        ]
+        cells = [
+            {"cell_type": "markdown", "metadata": {"source": "me"}, "source": "# Title"},
+            {"cell_type": "code", "outputs": outputs, "source": source},
+        ]
+        whole = {"cells": cells, "metadata": {"language": "python"}}
+        text = json.dumps(whole, indent=indent, ensure_ascii=False, separators=(",", ": "))
+        return text.replace("\n", line_end).encode()
+
+    save(root, "n.ipynb", notebook("x = 1\n", 'plot("é")'))
+    read = tools.read("n.ipynb")
+    assert "Use edit" in read.text
+    assert read.data["content"] == (
+        '[Cell 1: markdown]\n# Title\n[Cell 2: code]\nx = 1\nplot("é")\n'
+        '[Output]\n<Figure>\n[image/png]\nplot("é")\n'
+    )
+    assert "6\tshow()" in tools.edit("n.ipynb", 'plot("é")', 'plot("è")\nshow()').text
+    expected = notebook("x = 1\n", 'plot("è")\n', "show()")
+    assert (root / "n.ipynb").read_bytes() == expected
+    assert "one cell" in tools.edit("n.ipynb", "# Title\n", "x").text
+    assert tools.edit("n.ipynb", '"python"', '"julia"').ok
+    assert (root / "n.ipynb").read_bytes() == expected.replace(b"python", b"julia")

@@ -1,16 +1,17 @@
-"""grep, with ripgrep and without, and glob."""
+"""grep, glob and the completion of paths."""
 
 import os
-import shutil
 import sys
 
 import pytest
 
-from tests.support.project import save
+from tests.support.project import numbered, save
 from tui_agent.interrupt import Interrupt, Interrupted
 from tui_agent.tools.call import CallContext
 from tui_agent.tools.glob import MAX_MATCHES, GlobTool
 from tui_agent.tools.grep import GrepTool
+from tui_agent.workspace.listing import FileFinder
+from tui_agent.workspace.paths import Workspace
 
 VISIBLE = [".github/ci.yml", "src/a.py", "src/deep/b.py"]
 
@@ -26,12 +27,8 @@ def files(root, tmp_path):
     os.mkfifo(root / "pipe.py")
 
 
-@pytest.fixture(params=["ripgrep", "python"])
-def grep(request, root, monkeypatch):
-    if request.param == "python":
-        monkeypatch.setenv("PATH", "")
-    elif not shutil.which("rg"):
-        pytest.skip("ripgrep is not installed")
+@pytest.fixture
+def grep(root):
     return lambda pattern, **more: GrepTool(root).run({"pattern": pattern, **more})
 
 
@@ -50,11 +47,11 @@ def test_grep_in_a_folder_or_a_named_file(grep):
     assert paths(grep("needle", path="src")) == VISIBLE[1:]
     assert paths(grep("needle", path="src/x.log")) == ["src/x.log"]
     assert paths(grep("needle", path="node_modules")) == ["node_modules/m.py"]
-    assert grep("^$", path="src").text == grep("--files").text == "No matches."
+    assert paths(grep("^$", path="src")) == paths(grep("--files")) == []
 
 
 def test_grep_refusals(grep):
-    for pattern in ("(", "a{99999999999}", "\0", "\ud800"):
+    for pattern in ("(", "a{99999999999}", "a{99999999}", "a\nb", "\0", "\ud800"):
         assert grep(pattern).error_info["code"] == "INVALID_PARAM", pattern
     for path, code in [
         ("no", "NOT_FOUND"),
@@ -65,10 +62,10 @@ def test_grep_refusals(grep):
 
 
 def test_grep_is_bounded(grep, root):
-    save(root, "many", f"straw {'x' * 5000}\n" * 1000)
+    save(root, "many", "straw\n" * 1000 + f"hay {'x' * 5000}\n" * 200)
     response = grep("straw")
     assert (len(paths(response)), response.data["truncated"]) == (MAX_MATCHES, True)
-    assert len(response.text) < MAX_MATCHES * 400
+    assert len(grep("hay").text) < 30_000 and grep("hay").text.endswith("Narrow the search.]")
 
 
 @pytest.mark.skipif(sys.platform != "linux", reason="other systems refuse such names")
@@ -87,23 +84,80 @@ def test_grep_asks_before_searching_a_named_secret(root):
     assert [action.subject for action in asked] == [".env"]
 
 
-def test_a_search_that_never_ends_times_out_or_is_interrupted(root, monkeypatch):
-    monkeypatch.setenv("PATH", "")
+def test_a_search_that_never_ends_times_out_or_is_interrupted(root):
     save(root, "slow", "a" * 100 + "!")
     tool = GrepTool(root)
     (interrupt := Interrupt()).set()
     with pytest.raises(Interrupted):
-        tool.run({"pattern": "(a+)+$"}, CallContext(interrupt=interrupt))
+        tool.run({"pattern": "(a|aa)+$"}, CallContext(interrupt=interrupt))
     tool.timeout_seconds = 0.2
-    assert tool.run({"pattern": "(a+)+$"}).error_info["code"] == "TIMEOUT"
+    assert tool.run({"pattern": "(a|aa)+$"}).error_info["code"] == "TIMEOUT"
 
 
-def test_an_rg_that_came_with_the_workspace_is_not_run(root, monkeypatch):
-    save(root, "bin/rg", f"#!/bin/sh\n: > {root}/ran\n")
-    (root / "bin/rg").chmod(0o755)
-    monkeypatch.setenv("PATH", str(root / "bin"))
-    assert paths(GrepTool(root).run({"pattern": "needle"})) == VISIBLE
-    assert not (root / "ran").exists()
+def test_one_dialect_for_every_file_whatever_is_installed(grep, root, monkeypatch):
+    monkeypatch.setenv("PATH", "")
+    text = "Le café était très agréable, déjà plein.\nfoo bar\nfoobar\n"
+    for encoding in ("latin-1", "utf-16", "utf-32", "utf-8-sig"):
+        save(root, f"t/{encoding}", text.encode(encoding))
+    save(root, "t/cr", text.replace("\n", "\r"))
+    for pattern, line in [
+        ("^Le café", 1),
+        (r"d\p{L}j\w\b", 1),
+        ("foo[[:space:]]bar", 2),
+        (r"\<bar\>", 2),
+        (r"(?<=foo)bar(?!\s)", 3),
+        (r"\Afoob", 3),
+    ]:
+        found = grep(pattern, path="t").data["matches"]
+        assert [(m["line"], m["text"]) for m in found] == [(line, text.split("\n")[line - 1])] * 5
+
+
+def test_case_literal_context_and_file_filters(grep, root):
+    save(root, "n.txt", numbered(12, line_2="F(x)", line_4="f(x)", line_10="f(x)"))
+    assert "set literal" in grep("f(x").text
+    assert len(paths(grep("f(x", literal=True))) == 2
+    assert grep("f(x", literal=True, ignore_case=True, context=1).text.replace("n.txt", "") == (
+        "-1-line 1\n:2:F(x)\n-3-line 3\n:4:f(x)\n-5-line 5\n--\n-9-line 9\n:10:f(x)\n-11-line 11"
+    )
+    assert paths(grep("needle", glob="*.{py,log}")) == VISIBLE[1:]
+    assert paths(grep("needle", glob="!*.py")) == VISIBLE[:1]
+    as_another_agent = {"-i": True, "-n": True, "output_mode": "files_with_matches"}
+    assert grep("LINE", include="*.txt", **as_another_agent).text == "n.txt"
+
+
+def test_a_match_deep_in_a_minified_line_is_shown(grep, root):
+    save(root, "app.min.js", f"{'a;' * 90_000}function straw(){{}}{'b;' * 90_000}")
+    assert "a;function straw(){}b;" in grep("straw").text and len(grep("straw").text) < 400
+
+
+def test_many_processes_give_the_answer_of_one(grep, monkeypatch):
+    alone = grep("needle", context=1)
+    monkeypatch.setattr("tui_agent.tools.grep._FILES_PER_PROCESS", 1)
+    assert grep("needle", context=1) == alone
+
+
+def test_what_was_skipped_is_named(grep, root):
+    def glob(pattern, **more):
+        return GlobTool(root).run({"pattern": pattern, **more}).text
+
+    save(root, "secrets.yaml", "straw: 1\n")
+    assert glob("build/*") == (
+        "No matches.\n[Ignored folders, searched only if given as path: build/]"
+    )
+    assert glob("*", path="build") == "build/out.py"
+    assert "likely secrets, which ask before a read: secrets.yaml]" in glob("secrets.yaml")
+    assert "but ignored: src/x.log]" in glob("*.log")
+    # Whether a secret matches is itself a secret.
+    assert grep("straw").text == grep("hay").text
+    assert "likely secrets" in grep("straw").text and "node_modules/" in grep("straw").text
+
+
+def test_completions_rank_names_first_and_leave_out_what_is_ignored(root):
+    for path in ("z/deep.py", "undeep.py", "d/e/e/p.py", "deep.log", "build/deep.py"):
+        save(root, path, "")
+    finder = FileFinder(Workspace(root))
+    assert finder.find("Deep", 9) == ["z/deep.py", "undeep.py", "src/deep/b.py", "d/e/e/p.py"]
+    assert finder.find("", 2) == [".env", "src/a.py"]
 
 
 def test_glob(root):

@@ -91,7 +91,7 @@ def encode_new(text: str) -> bytes:
 
 
 class TextFile:
-    """A file's bytes and `text`, the view of them with no mark and with CRLF as a line feed."""
+    """A file's bytes and `text`, the view of them with no mark and with line feeds as ends."""
 
     def __init__(self, data: bytes) -> None:
         if is_binary(data):
@@ -104,6 +104,14 @@ class TextFile:
         crlf_count = len(self._decoded) - len(self.text)
         mostly_crlf = crlf_count > 0 and 2 * crlf_count > self.text.count("\n")
         self._line_end = "\r\n" if mostly_crlf else "\n"
+        # Beside line feeds a lone CR is content, as in a log with a progress bar.
+        if "\n" not in self.text and "\r" in self.text:
+            self.text, self._line_end = self.text.replace("\r", "\n"), "\r"
+
+    def as_seen(self, text: str) -> str:
+        """A piece of the file as `text` has it, whichever line ends it was given with."""
+        text = text.replace("\r\n", "\n")
+        return text.replace("\r", "\n") if self._line_end == "\r" else text
 
     def splice(self, edits: Sequence[Edit]) -> bytes:
         """Apply sorted, disjoint `(start, end, new_text)` spans of `text`. Other bytes stay."""

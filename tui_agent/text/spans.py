@@ -1,11 +1,26 @@
-"""Narrow an edit to the characters that it really changes, so the rest keep their bytes."""
+"""Spans of a text. An edit is narrowed to what it really changes, so the rest keep their bytes."""
 
 import io
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 
 from tui_agent.text.align import changed_flags
 
 Edit = tuple[int, int, str]
+
+
+def applied(text: str, edits: Iterable[Edit]) -> str:
+    """`edits` are sorted, and do not overlap."""
+    pieces, kept_from = [], 0
+    for start, end, new in edits:
+        pieces += [text[kept_from:start], new]
+        kept_from = end
+    return "".join([*pieces, text[kept_from:]])
+
+
+def excerpt(line: str, column: int, width: int) -> str:
+    """A long line, cut to what is around `column`."""
+    start = max(0, min(column - width // 3, len(line) - width))
+    return f"{'…' * (start > 0)}{line[start : start + width]}{'…' * (start + width < len(line))}"
 
 
 def narrowed(start: int, old: str, new: str) -> Iterator[Edit]:

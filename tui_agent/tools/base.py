@@ -36,6 +36,7 @@ class Tool:
     arguments_type: ClassVar[type[Any]] = Arguments
     # PARTIAL is the safe default: the call needs approval, and the workspace is watched.
     reversibility = Reversibility.PARTIAL
+    watches_itself = False  # it enters `context.observing` on its own
     _was_given_a_root = _has_joined = False
 
     def __init__(
@@ -105,7 +106,7 @@ class Tool:
     def run(self, arguments: Mapping[str, Any], context: CallContext | None = None) -> ToolResponse:
         """The pipeline of every call: prepare, ask the policy, execute, record."""
         context = context or CallContext()
-        is_watched = self.reversibility is Reversibility.PARTIAL
+        is_watched = self.reversibility is Reversibility.PARTIAL and not self.watches_itself
         try:
             step: Step | ToolResponse = self.prepare(self._check(arguments), context)
             while isinstance(step, Step):

@@ -1,6 +1,7 @@
 """The tools that every agent has. To add one, write its file and list it here."""
 
 from collections.abc import Callable, Mapping
+from pathlib import Path
 
 from tui_agent.execution.jobs import Jobs
 from tui_agent.tools.base import ToolRegistry
@@ -17,11 +18,17 @@ from tui_agent.workspace.paths import Workspace
 
 
 def register_builtin_tools(
-    registry: ToolRegistry, workspace: Workspace, environment: Callable[[], Mapping[str, str]]
+    registry: ToolRegistry,
+    workspace: Workspace,
+    environment: Callable[[], Mapping[str, str]],
+    real_path: Callable[[Path], Path] = Path,
 ) -> Jobs:
+    """`real_path` says where a file is that a sandboxed command knows by some other path."""
     place = (workspace.root, workspace.working_dir, registry)
-    for kind in (ReadTool, WriteTool, EditTool, MultiEditTool, GrepTool, GlobTool, OutputTool):
-        registry.register_tool(kind(*place))
+    for kind in (ReadTool, WriteTool, EditTool, MultiEditTool, GrepTool, GlobTool):
+        registry.register_tool(file_tool := kind(*place))
+        file_tool.real_path = real_path
+    registry.register_tool(OutputTool(*place))
     registry.register_tool(shell := ShellTool(*place, environment))
     registry.register_tool(JobsTool(shell))
     return shell.jobs

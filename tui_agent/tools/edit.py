@@ -1,12 +1,31 @@
 """The `edit` tool. It finds exactly the text to replace, or says why not."""
 
-from itertools import islice
+import re
+import unicodedata
+from collections.abc import Iterator, Sequence
+from itertools import islice, pairwise
 
+from tui_agent.printable import counted
 from tui_agent.text.decoding import TextFile
+from tui_agent.text.notebook import Notebook
+from tui_agent.text.spans import Edit, applied, excerpt, narrowed
+from tui_agent.text.syntax import new_syntax_error
 from tui_agent.tools.base import Arguments
 from tui_agent.tools.call import ErrorCode, ToolError, ToolResponse
 from tui_agent.tools.files import ChangingTool, Target
 from tui_agent.workspace.disk import MAX_FILE_BYTES, MEGABYTE, Reading
+
+MAX_REPLACEMENTS = 100_000
+_MATCHES_SHOWN = 8
+_CHANGED_LINES_SHOWN = 16
+_NEAREST_LINES_SHOWN = 32
+_COLUMNS = 200
+
+
+class Replacement(Arguments):
+    old_string: str
+    new_string: str
+    replace_all: bool = False
 
 
 class EditArguments(Arguments):
@@ -24,88 +43,225 @@ class EditTool(ChangingTool):
     )
     arguments_type = EditArguments
 
-    def new_content(self, arguments: EditArguments, target: Target, found: Reading) -> bytes:
+    def draft(
+        self, arguments: EditArguments, target: Target, found: Reading
+    ) -> tuple[bytes, ToolResponse]:
         self.require_regular(target, found)
-        document = TextFile(found.data)
-        old, new = arguments.old_string, arguments.new_string
-        return document.splice(
-            spans_for(document.text, old, new, replace_all=arguments.replace_all)
-        )
-
-    def respond(self, arguments: EditArguments, found: Reading, content: bytes) -> ToolResponse:
-        return edited(arguments.path, found, content)
-
-
-def edited(path: str, found: Reading, content: bytes, **more: int) -> ToolResponse:
-    return ToolResponse.success(
-        f"Edited {path}",
-        modified=content != found.data,
-        changed_bytes=len(content) - len(found.data),
-        backup=found.state.hash,
-        **more,
-    )
-
-
-Span = tuple[int, int, str]
-MAX_REPLACEMENTS = 100_000
-_MOST_LINES_SHOWN = 8
-
-
-def spans_for(text: str, old: str, new: str, *, replace_all: bool = False) -> list[Span]:
-    old = old.replace("\r\n", "\n")
-    if not old:
-        raise _invalid("old_string is empty. To create or fill a file, use write.")
-    if old == new:
-        raise _invalid("old_string and new_string are the same.")
-    start = text.find(old)
-    if start < 0:
-        raise _invalid(f"old_string was not found.{_nearest(text, old)}")
-    if replace_all:
-        _check_size(text, old, new)
-    starts: list[int] = []
-    # Without replace_all, matches that overlap each other are ambiguous too.
-    while start >= 0 and (replace_all or len(starts) <= _MOST_LINES_SHOWN):
-        starts.append(start)
-        start = text.find(old, start + (len(old) if replace_all else 1))
-    if len(starts) > 1 and not replace_all:
-        places = "\n".join(_line_at(text, at) for at in starts[:_MOST_LINES_SHOWN])
-        raise _invalid(
-            f"old_string matches more than once:\n{places}\n"
-            "Add nearby lines to make it unique, or use edit with replace_all."
-        )
-    return [(at, at + len(old), new) for at in starts]
-
-
-def _check_size(text: str, old: str, new: str) -> None:
-    """Before anything is built, as a short call can ask for more than memory holds."""
-    count = text.count(old)
-    if count > MAX_REPLACEMENTS:
-        raise _invalid(f"{count:,} matches are over the limit of {MAX_REPLACEMENTS:,}. Use shell.")
-    if len(text) + count * (len(new) - len(old)) > MAX_FILE_BYTES:
-        raise _invalid(f"The result would be over the limit of {MAX_FILE_BYTES // MEGABYTE} MB.")
+        wanted = Replacement(arguments.old_string, arguments.new_string, arguments.replace_all)
+        return edited(target, found, [wanted])
 
 
 def _invalid(message: str) -> ToolError:
     return ToolError(ErrorCode.INVALID_PARAM, message)
 
 
+def edited(
+    target: Target, found: Reading, wanted: Sequence[Replacement], **more: int
+) -> tuple[bytes, ToolResponse]:
+    document = TextFile(found.data)
+    text = document.text
+    notebook = Notebook.of(target.path, text)
+    olds = [document.as_seen(each.old_string) for each in wanted]
+    # What is in no cell but is in the JSON, such as metadata, is edited there.
+    if notebook and any(old not in notebook.sources and old in text for old in olds):
+        notebook = None
+    if notebook:
+        text = notebook.sources
+        wanted = [
+            Replacement(e.old_string, document.as_seen(e.new_string), e.replace_all) for e in wanted
+        ]
+    edits = _all_matches(text, olds, wanted)
+    in_file = notebook.as_json_edits(edits) if notebook else edits
+    if in_file is None:
+        raise _invalid("old_string must lie within one cell. Leave out its last line end.")
+    content = document.splice(in_file)
+
+    edits = [(start, end, document.as_seen(new)) for start, end, new in edits]
+    new_text = applied(notebook.text if notebook else text, edits)
+    report = [f"Edited {target.given}: {counted(len(edits), 'replacement')}."]
+    if not target.secret:  # leave to write it is not leave to read it
+        report += _changed_lines(text, new_text, edits)
+    report += islice(_indentation_slips(text, edits), 1)
+    if not notebook and (broken := new_syntax_error(target.path, text, new_text)):
+        report.append(broken)
+    return content, ToolResponse.success(
+        "\n".join(report),
+        modified=content != found.data,
+        changed_bytes=len(content) - len(found.data),
+        backup=found.state.hash,
+        replacements=len(edits),
+        **more,
+    )
+
+
+def _all_matches(text: str, olds: Sequence[str], wanted: Sequence[Replacement]) -> list[Edit]:
+    numbered: list[tuple[Edit, int]] = []
+    size = len(text)
+    for number, (old, each) in enumerate(zip(olds, wanted, strict=True), 1):
+        try:
+            starts = _matches(text, old, each, MAX_REPLACEMENTS - len(numbered))
+        except ToolError as error:
+            if len(wanted) == 1:
+                raise
+            raise _invalid(f"No edit was made. Edit {number}: {error}") from error
+        # Before anything is built, as a short call can ask for more than memory holds.
+        if (size := size + len(starts) * (len(each.new_string) - len(old))) > MAX_FILE_BYTES:
+            limit = MAX_FILE_BYTES // MEGABYTE
+            raise _invalid(f"The result would be over the limit of {limit} MB.")
+        numbered += [((at, at + len(old), each.new_string), number) for at in starts]
+    numbered.sort()
+    for (earlier, one), (later, other) in pairwise(numbered):
+        if later[0] < earlier[1]:
+            raise _invalid(f"No edit was made. Edits {one} and {other} overlap: make them one.")
+    return [edit for edit, _ in numbered]
+
+
+def _matches(text: str, old: str, wanted: Replacement, most: int) -> list[int]:
+    if not old:
+        raise _invalid("old_string is empty. To create or fill a file, use write.")
+    if old == wanted.new_string:
+        raise _invalid("old_string and new_string are the same.")
+    if (start := text.find(old)) < 0:
+        raise _invalid(f"old_string was not found. {_nearest(text, old)}")
+    if wanted.replace_all and (count := text.count(old)) > most:
+        raise _invalid(f"{count:,} matches are over the limit of {MAX_REPLACEMENTS:,}. Use shell.")
+    starts: list[int] = []
+    # Without replace_all, matches that overlap each other are ambiguous too.
+    while start >= 0 and (wanted.replace_all or len(starts) < _MATCHES_SHOWN):
+        starts.append(start)
+        start = text.find(old, start + (len(old) if wanted.replace_all else 1))
+    if len(starts) > 1 and not wanted.replace_all:
+        places = "\n".join(_line_at(text, at) for at in starts)
+        raise _invalid(
+            f"old_string matches more than once:\n{places}\n"
+            "Add nearby lines to make it unique, or set replace_all."
+        )
+    return starts
+
+
+def _line_bounds(text: str, offset: int) -> tuple[int, int]:
+    end = text.find("\n", offset)
+    return text.rfind("\n", 0, offset) + 1, len(text) if end < 0 else end
+
+
+def _line_number(text: str, offset: int) -> int:
+    return text.count("\n", 0, offset) + 1
+
+
 def _line_at(text: str, offset: int) -> str:
-    number = text.count("\n", 0, offset) + 1
-    start = max(text.rfind("\n", 0, offset) + 1, offset - 100)
-    return f"{number}\t" + text[start : start + 200].partition("\n")[0]
+    start, end = _line_bounds(text, offset)
+    return f"{_line_number(text, offset)}\t{excerpt(text[start:end], offset - start, _COLUMNS)}"
+
+
+def _changed_lines(old: str, new: str, edits: Sequence[Edit]) -> list[str]:
+    """As they now are. Around the few of a small edit, also the line above and below."""
+    places: dict[int, int] = {}  # from the start of a line to the offset of interest in it
+    for start, end in _changed_spans(old, edits):
+        while len(places) <= _CHANGED_LINES_SHOWN and start < len(new):
+            line_start, line_end = _line_bounds(new, start)
+            places.setdefault(line_start, start)
+            if (start := line_end + 1) >= end:
+                break
+        if len(places) > _CHANGED_LINES_SHOWN:
+            shown = list(places.values())[: _CHANGED_LINES_SHOWN // 2]
+            return [*(_line_at(new, at) for at in shown), "[More lines changed.]"]
+    if not places and new:  # the end of the file was cut off
+        return [_line_at(new, len(new) - 1)]
+    for start in list(places) if len(edits) <= 2 else ():
+        above, below = _line_bounds(new, max(0, start - 1))[0], _line_bounds(new, start)[1] + 1
+        places = {at: at for at in (above, below) if at < len(new)} | places
+    return [_line_at(new, at) for at in sorted(places.values())]
+
+
+def _changed_spans(old: str, edits: Sequence[Edit]) -> Iterator[tuple[int, int]]:
+    """In the new text, without what an edit only repeated."""
+    shift = 0
+    for start, end, new in edits[: 10 * _CHANGED_LINES_SHOWN]:
+        for first, last, put in narrowed(start, old[start:end], new):
+            if put or first < last:
+                yield first + shift, first + shift + len(put)
+            shift += len(put) - (last - first)
+
+
+def _indentation_slips(text: str, edits: Sequence[Edit]) -> Iterator[str]:
+    """A match that starts inside the indentation leaves all but its first line short of it."""
+    for start, end, new in edits[:_MATCHES_SHOWN]:
+        indentation = text[_line_bounds(text, start)[0] : start]
+        added = [line for line in new.split("\n")[1:] if line.strip()]
+        if not (indentation.isspace() and added):
+            continue
+        depth = len(indentation) + len(new) - len(new.lstrip(" \t"))
+        lost = len(added[0]) - len(added[0].lstrip(" \t")) < depth
+        if lost and (text[start] in " \t" or "\n" not in text[start:end]):
+            yield (
+                f"[Line {_line_number(text, start)} is indented further than old_string. "
+                "Check the indentation of the lines that you added.]"
+            )
 
 
 def _nearest(text: str, old: str) -> str:
+    """The lines that are most like the whole of `old`, and the first way in which they differ."""
     from rapidfuzz import fuzz, process
 
-    wanted = old.split("\n")
-    above, probe = max(enumerate(wanted), key=lambda pair: len(pair[1].strip()))
+    if re.fullmatch(r"( *\d+\t.*\n?)+", old[:10_000]):
+        return "Leave out the line numbers that read shows."
     lines = text.split("\n")
-    stripped = (line.strip()[:200] for line in lines)
-    best = process.extractOne(probe.strip()[:200], stripped, scorer=fuzz.ratio, score_cutoff=50)
-    if best is None:
-        return " Read the file again."
-    first = max(0, best[2] - above)
-    nearby = islice(enumerate(lines, 1), first, first + min(len(wanted), 4 * _MOST_LINES_SHOWN))
-    shown = "\n".join(f"{number}\t{line[:200]}" for number, line in nearby)
-    return f" Tabs and spaces must match exactly. The nearest text is:\n{shown}"
+    wanted = old.removesuffix("\n").split("\n")[:_NEAREST_LINES_SHOWN]
+
+    def squeezed(some: Sequence[str]) -> str:
+        return "\n".join(line.strip()[:10_000] for line in some)
+
+    # A single line may be any part of a line of the file.
+    scorer = fuzz.partial_ratio if len(wanted) == 1 else fuzz.ratio
+    firsts = set()
+    for above, probe in sorted(enumerate(wanted), key=lambda pair: -len(pair[1].strip()))[:3]:
+        probe = probe.strip()[:_COLUMNS]
+        clip = 10_000 if len(wanted) == 1 else _COLUMNS
+        choices = (
+            line if 4 * len(line := each.strip()[:clip]) >= 3 * len(probe) else "" for each in lines
+        )
+        alike = process.extract(probe, choices, scorer=scorer, score_cutoff=60, limit=200)
+        firsts |= {max(0, index - above) for _, _, index in alike}
+    if not firsts:
+        return "Read the file again."
+    whole = squeezed(wanted)
+
+    def likeness(first: int) -> tuple[float, float]:
+        there = squeezed(lines[first : first + len(wanted)])
+        return scorer(whole, there), fuzz.ratio(whole, there)
+
+    first = max(sorted(firsts), key=likeness)
+    nearby = lines[first : first + len(wanted)]
+    offset, difference = _first_difference("\n".join(wanted), "\n".join(nearby))
+    shown = []
+    for number, line in enumerate(nearby, first + 1):
+        if difference and 0 <= offset <= len(line):
+            difference = f"Line {number} {difference} "
+        column = offset if 0 <= offset <= len(line) else 0
+        shown.append(f"{number}\t" + excerpt(line, column, _COLUMNS).replace("\0", ""))
+        offset -= len(line) + 1
+    return "\n".join([f"{difference}The nearest text is:", *shown])
+
+
+def _first_difference(old: str, there: str) -> tuple[int, str]:
+    """Its offset in `there`, and words for it if it is one that the eye would miss."""
+    from rapidfuzz import fuzz
+
+    old, there = old[:10_000], there[:10_000]
+    start = 0
+    if "\n" not in old and not old[:1].isspace() and len(old) < len(there):
+        aligned = fuzz.partial_ratio_alignment(old, there)
+        start = aligned.dest_start if aligned else 0
+    for at, (mine, real) in enumerate(zip(old, there[start:], strict=False), start):
+        if mine != real:
+            evident = all("!" <= each <= "~" for each in (mine, real)) or real == "\0"
+            return at, "" if evident else f"has {_named(real)} where old_string has {_named(mine)}."
+    return start, ""
+
+
+def _named(character: str) -> str:
+    if name := {" ": "a space", "\t": "a tab", "\n": "a line end"}.get(character):
+        return name
+    if "!" <= character <= "~":
+        return repr(character)
+    return f"U+{ord(character):04X} {unicodedata.name(character, '')}".rstrip()

@@ -6,8 +6,9 @@ import functools
 import os
 import stat
 from abc import abstractmethod
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
+from pathlib import Path
 from typing import Any
 
 from tui_agent.history.log import journal
@@ -18,7 +19,8 @@ from tui_agent.tools.base import Tool
 from tui_agent.tools.call import Action, CallContext, ErrorCode, Step, ToolError, ToolResponse
 from tui_agent.tools.memory import Sighting
 from tui_agent.workspace.disk import MAX_FILE_BYTES, MEGABYTE, Disk, Reading
-from tui_agent.workspace.paths import ancestors, is_git_data
+from tui_agent.workspace.listing import is_withheld
+from tui_agent.workspace.paths import OutOfBounds, ancestors, is_git_data
 from tui_agent.workspace.replace import Change, fit_to_tree
 from tui_agent.workspace.sensitive import is_secret, runs_unasked
 from tui_agent.workspace.system import NEW_FILE_MODE
@@ -30,7 +32,7 @@ _TOO_LARGE = f"the limit of {MAX_FILE_BYTES // MEGABYTE} MB"
 @dataclass(frozen=True, slots=True)
 class Target:
     given: str
-    path: str  # as recorded
+    path: str  # as recorded, or absolute if it is outside the workspace
     secret: bool
 
     @property
@@ -42,12 +44,26 @@ def mtime_ms(status: os.stat_result | None) -> int:
     return status.st_mtime_ns // 1_000_000 if status else 0
 
 
+def read_on(line: int, column: int = 0) -> str:
+    return f"offset={line}, column={column}" if column else f"offset={line}"
+
+
+def risk_of_writing(root: Path, path: str) -> str | None:
+    if is_secret(path):
+        return _SECRET
+    if runs_unasked(path) or any((root / at / "pyvenv.cfg").exists() for at in ancestors(path)):
+        return "something may later run it without asking"
+    return None
+
+
 def _fail(error: Exception, context: CallContext) -> ToolResponse:
     raise error
 
 
 class FileTool(Tool):
     reversibility = Reversibility.READ_ONLY
+    # With this it may look outside the workspace: where a file is that commands know by a path.
+    real_path: Callable[[Path], Path] | None = None
 
     def summary(self, arguments: Mapping[str, Any]) -> str:
         path = str(arguments.get("path", ""))
@@ -55,15 +71,46 @@ class FileTool(Tool):
 
     def target(self, given: str) -> Target:
         try:
-            path = self.workspace.resolve(given)
-            Disk(self.workspace.root).status(path)
+            path = self._resolve(given)
+            disk, name = self._disk_of(path)
+            disk.status(name)
         except (ValueError, OSError) as error:
             if isinstance(error, OSError) and error.errno != errno.ENAMETOOLONG:
                 raise
             raise ToolError(
                 ErrorCode.INVALID_PARAM, f"{given[:200]!r} is not a usable path."
             ) from error
-        return Target(given, path, is_secret(path) or is_secret(given))
+        # Credentials in the home folder are often links into a folder of dotfiles.
+        named = Path(os.path.abspath(self.workspace.working_dir / os.path.expanduser(given)))
+        by_name = not named.is_relative_to(self.workspace.root) and os.path.isabs(path)
+        secret = (
+            is_withheld(path) or is_secret(given) or (by_name and is_withheld(named.as_posix()))
+        )
+        return Target(given, path, secret)
+
+    def _resolve(self, given: str) -> str:
+        try:
+            return self.workspace.resolve(given)
+        except OutOfBounds as error:
+            if self.real_path is None or self.reversibility is not Reversibility.READ_ONLY:
+                raise OutOfBounds(f"{error} {self.name} cannot go there in any mode.") from None
+        # Every link is followed first, those in /proc too, and the read itself follows none.
+        real = Path(os.path.realpath(self.workspace.working_dir / os.path.expanduser(given)))
+        if self.workspace.is_own(real):
+            raise OutOfBounds(f"{given} holds tui-agent's own settings or history, always closed.")
+        if real.is_relative_to("/proc") or real.is_relative_to("/dev"):
+            raise OutOfBounds(f"{self.name} does not open processes or devices. Use shell.")
+        return self.real_path(real).as_posix()
+
+    def _disk_of(self, path: str) -> tuple[Disk, str]:
+        if not os.path.isabs(path):
+            return Disk(self.workspace.root), path
+        top, *parts = Path(path).parts
+        return Disk(Path(top)), "/".join(parts)
+
+    def look_at(self, target: Target) -> Reading:
+        disk, name = self._disk_of(target.path)
+        return disk.read(name)
 
     def require_regular(self, target: Target, reading: Reading) -> None:
         """Raise the reason why a path cannot be taken as a file's bytes."""
@@ -79,11 +126,18 @@ class FileTool(Tool):
             raise ToolError(ErrorCode.PERMISSION_DENIED, f"{target.given} is not readable.")
 
     def remember(
-        self, context: CallContext, path: str, found: Reading, *, whole: bool, lines_seen: int = 0
+        self,
+        context: CallContext,
+        path: str,
+        found: Reading,
+        *,
+        whole: bool,
+        seen_to: tuple[int, int] = (0, 0),
     ) -> None:
         assert found.state.hash is not None
         facts = (found.state.hash, mtime_ms(found.status), len(found.data))
-        self.memory(context).remember(Sighting(os.fsencode(path), *facts, whole, lines_seen))
+        if not os.path.isabs(path):  # the memory guards writes, and none goes outside
+            self.memory(context).remember(Sighting(os.fsencode(path), *facts, whole, *seen_to))
 
 
 class ChangingTool(FileTool):
@@ -91,20 +145,18 @@ class ChangingTool(FileTool):
     replaces_whole_file = False
 
     @abstractmethod
-    def new_content(self, arguments: Any, target: Target, found: Reading) -> bytes: ...
-
-    @abstractmethod
-    def respond(self, arguments: Any, found: Reading, content: bytes) -> ToolResponse: ...
+    def draft(self, arguments: Any, target: Target, found: Reading) -> tuple[bytes, ToolResponse]:
+        """The file's new content, and the answer to give once that is written."""
 
     def prepare(self, arguments: Any, context: CallContext) -> Step:
         target = self.target(arguments.path)
         if is_git_data(target.path):
             raise ToolError(ErrorCode.ACCESS_DENIED, "The file tools never write inside .git.")
-        found = Disk(self.workspace.root).read(target.path)
+        found = self.look_at(target)
         seen = self.memory(context).sighting(target.path)
         try:
             self._check_lock(target, found, seen, arguments.file_mtime_ms)
-            content = self.new_content(arguments, target, found)
+            content, response = self.draft(arguments, target, found)
         except Exception as error:
             # Even a refusal tells something of the contents.
             return Step(target.reading, functools.partial(_fail, error))
@@ -118,9 +170,10 @@ class ChangingTool(FileTool):
             written = self._write(change, found.data, content, context)
             whole = self.replaces_whole_file or bool(seen and seen.whole)
             self.remember(context, target.path, written, whole=whole)
-            return self.respond(arguments, found, content)
+            return response
 
-        return Step(Action("write", target.path, self._risk(target), diff=diff), write)
+        risk = _SECRET if target.secret else risk_of_writing(self.workspace.root, target.path)
+        return Step(Action("write", target.path, risk, diff=diff), write)
 
     def _check_lock(
         self, target: Target, found: Reading, seen: Sighting | None, given_mtime: int | None
@@ -135,19 +188,12 @@ class ChangingTool(FileTool):
             message = f"{target.given} was modified after file_mtime_ms. Read it again, then retry."
             raise ToolError(ErrorCode.CONFLICT, message)
         if self.replaces_whole_file and found.data and not (seen and seen.whole):
-            message = (
-                f"{target.given} exists and has not been read whole. Read it all, or use edit."
+            rest = read_on(seen.lines_seen, seen.columns_seen) if seen else "offset=0"
+            raise ToolError(
+                ErrorCode.INVALID_PARAM,
+                f"{target.given} exists and has not been read whole. "
+                f"Use edit, or read it from {rest}.",
             )
-            raise ToolError(ErrorCode.INVALID_PARAM, message)
-
-    def _risk(self, target: Target) -> str | None:
-        if target.secret:
-            return _SECRET
-        root = self.workspace.root
-        in_environment = any((root / at / "pyvenv.cfg").exists() for at in ancestors(target.path))
-        if in_environment or runs_unasked(target.path):
-            return "something may later run it without asking"
-        return None
 
     def _write(self, change: Change, old: bytes, new: bytes, context: CallContext) -> Reading:
         store, call = self.memory(context).store, context.call

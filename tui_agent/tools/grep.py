@@ -1,97 +1,132 @@
-"""The `grep` tool. The search is another process, so that a bad pattern can be stopped."""
+"""The `grep` tool. Other processes search, so that a bad pattern can be stopped."""
 
-import functools
+import contextlib
+import json
 import os
-import shutil
 import subprocess
 import tempfile
 import threading
-import time
-from collections.abc import Iterable
-from pathlib import Path
+from collections.abc import Generator
+from typing import Annotated, Any
 
-from tui_agent.text.decoding import decode
-from tui_agent.tools.call import CallContext, ErrorCode, Step, ToolError, ToolResponse
+from msgspec import Meta
+
+from tui_agent.tools.call import CallContext, ErrorCode, ToolError, ToolResponse
 from tui_agent.tools.files import Target
-from tui_agent.tools.glob import MAX_MATCHES, SearchArguments, SearchTool
-from tui_agent.workspace.listing import NEVER_SEARCHED
-from tui_agent.workspace.sensitive import is_secret
+from tui_agent.tools.glob import MAX_MATCHES, TOO_MANY, SearchArguments, SearchTool, skipped
+from tui_agent.workspace.listing import Listing
 from tui_agent.workspace.system import own_module
 
-_COLUMNS = 300
-_RIPGREP_OPTIONS = (
-    *("--no-config", "--hidden", "--no-require-git", "--crlf"),
-    *("--no-messages", "--no-ignore-messages"),
-    *("--null", "--line-number", "--with-filename", "--no-heading"),
-    *(f"--max-columns={_COLUMNS}", "--max-columns-preview"),
-    *(f"--glob=!{pattern}" for pattern in NEVER_SEARCHED),
-)
+_FILES_PER_PROCESS = 5000  # fewer are not worth starting one
+_MOST_PROCESSES = 8
+_MOST_CHARS = 30_000
+_NOT_SEARCHED = "[Ignored files and likely secrets are searched only if given as path.]"
+
+
+class GrepArguments(SearchArguments):
+    glob: Annotated[str, Meta(description="Only these files, such as *.py")] = ""
+    ignore_case: bool = False
+    literal: bool = False
+    context: Annotated[int, Meta(ge=0, description="Lines around each match")] = 0
+    files_only: bool = False
 
 
 class GrepTool(SearchTool):
     name = "grep"
-    description = (
-        "Search file contents by regular expression; (?i) ignores case. Skips ignored files."
-    )
+    description = "Search the lines of files by regular expression."
+    arguments_type = GrepArguments
     timeout_seconds = 60.0
 
-    def prepare(self, arguments: SearchArguments, context: CallContext) -> Step:
-        target = self.place(arguments)
-        return Step(target.reading, functools.partial(self._search, arguments, target))
-
-    def _search(
-        self, arguments: SearchArguments, target: Target, context: CallContext
+    def search(
+        self, arguments: GrepArguments, target: Target, context: CallContext
     ) -> ToolResponse:
         place = self.workspace.root / target.path
         if not (place.is_dir() or place.is_file()):
             raise ToolError(ErrorCode.INVALID_PARAM, f"{target.given} is not a regular file.")
         if "\0" in arguments.pattern:
             raise ToolError(ErrorCode.INVALID_PARAM, "A pattern cannot hold a NUL character.")
-        command = self._command(arguments.pattern, target.path)
-        with (
-            tempfile.TemporaryFile() as complaints,
-            subprocess.Popen(
-                command, stdin=subprocess.DEVNULL, stdout=subprocess.PIPE, stderr=complaints
-            ) as search,
-            context.interrupt.waking(search.kill),
-        ):
-            deadline = time.monotonic() + self.timeout_seconds
-            timer = threading.Timer(self.timeout_seconds, search.kill)
-            timer.start()
-            try:
-                found = self._collect(search.stdout or (), named=target.path)
-            finally:
-                timer.cancel()
+        if "\n" in arguments.pattern:
+            raise ToolError(ErrorCode.INVALID_PARAM, "A pattern is matched against single lines.")
+        arguments.pattern.encode()  # refuses half a character
+        listing, named = Listing(self.workspace, place), place.is_file()
+        if named:
+            folder, files = os.path.dirname(target.path), [place.name]
+        else:
+            folder, files = target.path, self.files(listing, arguments.glob, context)
+        request = {
+            "root": str(self.workspace.root),
+            "folder": folder,
+            "named": named,
+            "pattern": arguments.pattern,
+            "literal": arguments.literal,
+            "ignore_case": arguments.ignore_case,
+            "context": 0 if arguments.files_only else arguments.context,
+            "most_in_a_file": 1 if arguments.files_only else MAX_MATCHES + 1,
+        }
+        lines: list[str] = []
+        matches: list[dict[str, Any]] = []
+        too_large: list[str] = []
+        room, last = min(_MOST_CHARS, context.output_limit - 300), ("", 0)
+        with contextlib.closing(self._rows(request, files, context)) as rows:
+            for name, number, text, is_match in rows:
+                path = self.shown(folder, name)
+                if not number:
+                    too_large.append(path)
+                    continue
+                mark = ":" if is_match else "-"
+                line = path if arguments.files_only else f"{path}{mark}{number}{mark}{text}"
+                if (room := room - len(line) - 4) < 0 or (is_match and len(matches) == MAX_MATCHES):
+                    text = "\n".join([*lines, TOO_MANY])
+                    return ToolResponse.success(text, matches=matches, truncated=True)
+                if request["context"] and lines and last != (name, number - 1):
+                    lines.append("--")
+                lines.append(line)
+                last = (name, number)
+                if is_match:
+                    matches.append({"path": path, "line": number, "text": text})
+        if not lines:
+            lines = ["No matches." if files else "No files to search."]
+            if not named:
+                lines += [_NOT_SEARCHED, *self.skipped_folders(listing, folder, arguments.glob)]
+        lines += skipped("Too large to search, except with shell", too_large)
+        return ToolResponse.success("\n".join(lines), matches=matches, truncated=False)
+
+    def _rows(
+        self, request: dict[str, Any], files: list[str], context: CallContext
+    ) -> Generator[tuple[str, int, str, bool], None, None]:
+        """In the order of `files`, of which each process takes one stretch."""
+        count = min(os.cpu_count() or 1, _MOST_PROCESSES, len(files) // _FILES_PER_PROCESS + 1)
+        searches: list[subprocess.Popen[bytes]] = []
+        timed_out = threading.Event()
+
+        def stop() -> None:
+            for search in searches:
                 search.kill()
-            complaints.seek(0)
-            complaint = decode(complaints.read(2000)).strip()
-        context.interrupt.check()
-        if time.monotonic() >= deadline:
-            raise ToolError(ErrorCode.TIMEOUT, "The search took too long. Narrow it.")
-        if complaint and not found:  # a search that failed must not read as "No matches"
-            raise ToolError(ErrorCode.INVALID_PARAM, complaint)
-        matches = [{"path": path, "line": line, "text": text} for path, line, text in sorted(found)]
-        return self.listing(["{path}:{line}:{text}".format(**each) for each in matches], matches)
 
-    def _command(self, pattern: str, place: str) -> list[str]:
-        root, ripgrep = self.workspace.root, shutil.which("rg")
-        # A search asks nobody, so it must not start a program that came with the workspace.
-        if ripgrep and not Path(ripgrep).parent.resolve().is_relative_to(root):
-            return [ripgrep, *_RIPGREP_OPTIONS, "--regexp", pattern, str(root / place)]
-        return own_module("tools.grep_process", pattern, str(root), place, str(_COLUMNS))
+        def give_up() -> None:
+            timed_out.set()
+            stop()
 
-    def _collect(self, records: Iterable[bytes], named: str) -> list[tuple[str, int, str]]:
-        found = []
-        for record in records:
-            name, _, rest = record.partition(b"\0")
-            number, _, text = rest.partition(b":")
-            file = Path(os.fsdecode(name))
-            if not (number.isdigit() and file.is_relative_to(self.workspace.root)):
-                continue  # a remark about a binary file, or the tail of a name with a line feed
-            path = self.workspace.relative(file)
-            if self.workspace.is_own(file) or (is_secret(path) and path != named):
-                continue
-            found.append((self.workspace.shown(path), int(number), decode(text).rstrip("\r\n")))
-            if len(found) > MAX_MATCHES:
-                break
-        return found
+        with contextlib.ExitStack() as stack:
+            for part in range(count):
+                stretch = files[len(files) * part // count : len(files) * (part + 1) // count]
+                order = stack.enter_context(tempfile.TemporaryFile())
+                order.write(json.dumps({**request, "files": stretch}).encode())
+                order.seek(0)
+                command, pipe = own_module("tools.grep_process"), subprocess.PIPE
+                search = subprocess.Popen(command, stdin=order, stdout=pipe, stderr=pipe)
+                searches.append(stack.enter_context(search))
+                stack.callback(search.kill)
+            stack.enter_context(context.interrupt.waking(stop))
+            (timer := threading.Timer(self.timeout_seconds, give_up)).start()
+            stack.callback(timer.cancel)
+            for search in searches:
+                assert search.stdout and search.stderr
+                yield from (json.loads(row) for row in search.stdout if row.endswith(b"\n"))
+                complaint = search.stderr.read().decode(errors="replace").strip()
+                context.interrupt.check()
+                if search.wait() and timed_out.is_set():
+                    raise ToolError(ErrorCode.TIMEOUT, "The search took too long. Narrow it.")
+                if search.returncode:  # a search that failed must not read as "No matches"
+                    message = complaint.rpartition("\n")[2] or "The search was killed."
+                    raise ToolError(ErrorCode.INVALID_PARAM, message)

@@ -23,10 +23,11 @@ class Sighting(Struct, frozen=True):
     size: int
     whole: bool
     lines_seen: int = 0  # from the top without a gap, while not whole
+    columns_seen: int = 0  # of the line after those
 
     def unread(self) -> "Sighting":
         """Still locked, but to be read again before it is overwritten."""
-        return replace(self, whole=False, lines_seen=0)
+        return replace(self, whole=False, lines_seen=0, columns_seen=0)
 
 
 class FileMemory:

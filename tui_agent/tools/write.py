@@ -1,6 +1,7 @@
 """The `write` tool."""
 
 from tui_agent.text.decoding import TextFile, encode_new
+from tui_agent.text.syntax import new_syntax_error
 from tui_agent.tools.base import Arguments
 from tui_agent.tools.call import ToolResponse
 from tui_agent.tools.files import ChangingTool, Target
@@ -19,14 +20,14 @@ class WriteTool(ChangingTool):
     arguments_type = WriteArguments
     replaces_whole_file = True
 
-    def new_content(self, arguments: WriteArguments, target: Target, found: Reading) -> bytes:
-        if found.data:
-            return TextFile(found.data).rewrite(arguments.content)
-        return encode_new(arguments.content)
-
-    def respond(self, arguments: WriteArguments, found: Reading, content: bytes) -> ToolResponse:
-        return ToolResponse.success(
-            f"Wrote {arguments.path}",
+    def draft(
+        self, arguments: WriteArguments, target: Target, found: Reading
+    ) -> tuple[bytes, ToolResponse]:
+        document, text = TextFile(found.data) if found.data else None, arguments.content
+        content = document.rewrite(text) if document else encode_new(text)
+        broken = new_syntax_error(target.path, document.text if document else None, text)
+        return content, ToolResponse.success(
+            f"Wrote {arguments.path}\n{broken}".rstrip(),
             written=True,
             size_bytes=len(content),
             backup=found.state.hash,

@@ -1,43 +1,81 @@
 """The files that a search should see: ignore files honoured, links not followed."""
 
 import contextlib
-import heapq
+import functools
 import itertools
 import os
 import re
-import stat
 import time
 from collections.abc import Iterator
 from pathlib import Path
+from typing import Any
 
 from tui_agent.workspace.coverage import REGENERATED, VERSION_CONTROL
 from tui_agent.workspace.paths import Workspace
+from tui_agent.workspace.sensitive import is_private, is_secret
 
-NEVER_SEARCHED = [f"{name}/" for name in sorted(REGENERATED)] + sorted(VERSION_CONTROL)
-
-
-def visible_files(workspace: Workspace, folder: str = "") -> Iterator[str]:
-    """Recorded paths of the regular files under `folder`, in no set order."""
-    skip = len(os.path.join(workspace.root, ""))
-    own = workspace.own_prefixes
-    for found in _walk(workspace.root / folder):
-        absolute = str(found)
-        if not absolute.startswith(own) and _is_regular(absolute):
-            yield absolute[skip:].replace(os.sep, "/")
+MOST_FILES = 500_000
+_NEVER_SEARCHED = [f"!{name}/" for name in REGENERATED] + [f"!{name}" for name in VERSION_CONTROL]
+_NO_FILES = "/.git/none"  # once an override names some files, the walk leaves out all others
 
 
-def _is_regular(path: str) -> bool:
-    try:
-        return stat.S_ISREG(os.lstat(path).st_mode)
-    except OSError:
-        return False
+class Listing:
+    """What is under one folder, by paths from there with forward slashes.
+
+    The walker that knows the ignore rules takes ten times as long over a file as `scandir`. So it
+    chooses the folders, and is asked about a file only once that file is wanted.
+    """
+
+    def __init__(self, workspace: Workspace, top: Path) -> None:
+        self.prefix = os.path.join(top, "")
+        self.skipped_folders: list[str] = []  # known once `files` has run
+        self._workspace = workspace
+        self._kept: dict[str, set[str]] = {}
+
+    def files(self) -> Iterator[str]:
+        """The regular files in the folders that are not ignored, in no set order."""
+        own = tuple(each.casefold() for each in self._workspace.own_prefixes)
+        # Outside the workspace, these hold other processes and devices.
+        closed = (*own, "/proc/", "/dev/", "/sys/") if self.prefix == "/" else own
+        entered, met = set(), []
+        for found in _walk(self.prefix, overrides=[_NO_FILES, *_NEVER_SEARCHED]):
+            if (absolute := os.path.join(found, "")).casefold().startswith(closed):
+                continue
+            entered.add(folder := absolute[len(self.prefix) :].replace(os.sep, "/"))
+            with contextlib.suppress(OSError), os.scandir(absolute) as entries:
+                for entry in entries:
+                    if entry.is_file(follow_symlinks=False):
+                        yield folder + entry.name
+                    elif entry.is_dir(follow_symlinks=False):
+                        met.append(f"{folder}{entry.name}/")
+        self.skipped_folders = sorted(set(met) - entered)
+
+    def is_ignored(self, path: str) -> bool:
+        """Of one of `files`."""
+        folder, _, name = path.rpartition("/")
+        if folder not in self._kept:
+            kept = _walk(self.prefix + folder, overrides=_NEVER_SEARCHED, max_depth=1)
+            self._kept[folder] = {each.name for each in itertools.islice(kept, 1, None)}
+        return name not in self._kept[folder]
 
 
-def _walk(top: Path) -> Iterator[Path]:
+def is_withheld(path: str) -> bool:
+    """Whether a recorded path, or an absolute one outside, is read only after a question."""
+    if not os.path.isabs(path) or path.startswith(_skills_folder(os.path.expanduser("~"))):
+        return is_secret(path)
+    return is_private(Path(path))
+
+
+@functools.cache
+def _skills_folder(home: str) -> str:
+    """The model reads skills there, amid another agent's credentials."""
+    return f"{Path(home).resolve().as_posix()}/.claude/skills/"
+
+
+def _walk(top: str, **options: Any) -> Iterator[Path]:
     import rignore
 
-    exclusions = [f"!{pattern}" for pattern in NEVER_SEARCHED]
-    walker = rignore.walk(top, ignore_hidden=False, require_git=False, overrides=exclusions)
+    walker = rignore.walk(Path(top), ignore_hidden=False, require_git=False, **options)
     while True:
         # It raises for one unreadable folder or name that is not UTF-8, and can then go on.
         with contextlib.suppress(OSError, ValueError):
@@ -45,43 +83,45 @@ def _walk(top: Path) -> Iterator[Path]:
             return
 
 
-_MOST_FILES = 200_000
 _FRESH_SECONDS = 5
 
 
 class FileFinder:
     def __init__(self, workspace: Workspace) -> None:
         self._workspace = workspace
-        self._all: list[str] = []
         self._last_used = -float("inf")
-        self._last: tuple[str, list[str]] = ("", [])
 
     def find(self, query: str, limit: int) -> list[str]:
         """Paths that hold the query's letters in order, best first."""
         query = query.lower()
         if time.monotonic() - self._last_used > _FRESH_SECONDS:
-            self._all = list(itertools.islice(visible_files(self._workspace), _MOST_FILES))
+            self._listing = Listing(self._workspace, self._workspace.root)
+            self._all = list(itertools.islice(self._listing.files(), MOST_FILES))
             self._last = ("", self._all)
-        earlier, candidates = self._last
-        # Possessive, so that a miss costs one pass over the path.
-        letters = "".join(f"[^{re.escape(letter)}]*+{re.escape(letter)}" for letter in query)
-        holds = re.compile(letters, re.IGNORECASE).match
-        matches = [
-            path for path in (candidates if query.startswith(earlier) else self._all) if holds(path)
-        ]
+        earlier, matches = self._last
+        if query != earlier:
+            # Possessive, so that a miss costs one pass over the path.
+            letters = "".join(f"[^{re.escape(letter)}]*+{re.escape(letter)}" for letter in query)
+            holds = re.compile(letters, re.IGNORECASE).match
+            matches = list(filter(holds, matches if query.startswith(earlier) else self._all))
         self._last = (query, matches)
-
-        def rank(path: str) -> tuple[bool, bool, bool, int, str]:
-            lower = path.lower()
-            name = lower.rpartition("/")[2]
-            return (
-                not name.startswith(query),
-                query not in name,
-                query not in lower,
-                len(path),
-                path,
-            )
-
-        best = heapq.nsmallest(limit, matches, rank)
+        best = itertools.filterfalse(self._listing.is_ignored, _ranked(matches, query))
+        shown = [self._workspace.shown(path) for path in itertools.islice(best, limit)]
         self._last_used = time.monotonic()
-        return [self._workspace.shown(path) for path in best]
+        return shown
+
+
+def _ranked(paths: list[str], query: str) -> Iterator[str]:
+    """Names that start with the query, names that hold it, paths that hold it, then the rest.
+    Short paths lead, and the first are known without a look at the others."""
+    later: tuple[list[str], ...] = ([], [], [])
+    for _, as_long in itertools.groupby(sorted(paths, key=len), len):
+        for path in sorted(as_long):
+            lower = path.lower()
+            if query not in lower:
+                later[2].append(path)
+            elif (name := lower.rpartition("/")[2]).startswith(query):
+                yield path
+            else:
+                later[query not in name].append(path)
+    yield from itertools.chain(*later)
