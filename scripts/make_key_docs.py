@@ -2,7 +2,7 @@
 
 from pathlib import Path
 
-from tui_agent.ui.commands.registry import COMMANDS
+from tui_agent.ui.commands import BUILT_IN
 from tui_agent.ui.help import KEY_GROUPS, keys_label
 
 PAGE = Path(__file__).parents[1] / "docs" / "keys.md"
@@ -33,7 +33,7 @@ def table(title, columns, rows):
 
 
 def page():
-    commands = [(f"`{each.usage}`", each.description) for each in COMMANDS.values()]
+    commands = [(f"`{each.usage}`", each.description) for each in BUILT_IN.values()]
     parts = [OPENING, table("Commands", ("Command", "Does"), commands)]
     for title, bindings in KEY_GROUPS.items():
         rows = [(f"`{keys_label(each, {})}`", each.tooltip, f"`{each.id}`") for each in bindings]

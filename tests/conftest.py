@@ -25,6 +25,7 @@ def home(tmp_path_factory, monkeypatch):
     for name in list(os.environ):
         if name.startswith(("OPENAI_", "TUI_AGENT_")) or name in ("NO_COLOR", "VISUAL", "EDITOR"):
             monkeypatch.delenv(name)
+    monkeypatch.setenv("HOME", str(tmp_path_factory.mktemp("user")))  # for skills and CLAUDE.md
     folder = tmp_path_factory.mktemp("home")
     monkeypatch.setenv("TUI_AGENT_HOME", str(folder))
     return folder

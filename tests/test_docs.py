@@ -60,7 +60,8 @@ def test_every_event_and_setting_is_documented():
     kinds = [each for each in events.Event.__subclasses__() if each.__module__ == events.__name__]
 
     assert [each for each in kinds if f"`{each.__name__}`" not in LIBRARY] == []
-    names = Settings.__struct_fields__ + Budgets.__struct_fields__
+    fields = Settings.__struct_fields__ + Budgets.__struct_fields__
+    names = [name for name in fields if not name.startswith("_")]
     assert [name for name in names if not re.search(rf"`\[?{name}\b", configuration)] == []
 
 

@@ -104,10 +104,10 @@ def test_a_read_that_could_not_be_stored_does_not_count(agent, server, root, mon
     save(root, "a.txt", "mine\n")
     append = Conversation.append
 
-    def fail_on_results(conversation, turn, body):
+    def fail_on_results(conversation, turn, body, blobs):
         if b'"result"' in body:
             raise StoreError("The disk is full.")
-        return append(conversation, turn, body)
+        return append(conversation, turn, body, blobs)
 
     server.script(Reply(calls=[call("read", path="a.txt")]))
     with monkeypatch.context() as patch, pytest.raises(StoreError):

@@ -63,7 +63,9 @@ def test_what_asks_and_that_a_refusal_reveals_nothing(make_agent, server, root, 
 
 
 def test_without_a_screen_the_model_gets_the_reason_and_goes_on(make_agent, server, root):
-    assert "no screen to ask on" in attempt(make_agent(), server, call("shell", command="touch x"))
+    assert "no screen to ask on" in attempt(
+        make_agent(approve="edits"), server, call("shell", command="touch x")
+    )
     assert not (root / "x").exists()
 
 

@@ -168,7 +168,7 @@ def test_a_refused_key_keeps_the_message_for_a_retry(agent, server):
     [
         (raw_call("read", '{"path": "a'), "not valid JSON"),
         (raw_call("read", "[1]"), "JSON object"),
-        (call("read", file="a"), "The arguments of read are: path, offset, limit"),
+        (call("read", where="a"), "The arguments of read are: path, offset, limit"),
         (call("teleport"), "No tool is named teleport"),
         (raw_call("write", '{"path": "a", "content": "\\ud800"}'), "INVALID_PARAM"),
     ],
@@ -385,7 +385,6 @@ def test_a_reply_cut_by_the_output_limit_runs_no_call_and_the_model_is_told(agen
     half = raw_call("write", '{"path": "a", "content": "ha')
     server.script(Reply("Writing.", calls=[half], cut_off=True), Reply("Smaller."))
     agent.run("go")
-    agent.run("go on")
 
     assert not (root / "a").exists()
     assert "output limit" in notes(server.requests[1])[0]

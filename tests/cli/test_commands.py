@@ -195,3 +195,23 @@ def test_a_broken_settings_file_stops_pruning_but_not_undo(cli, edited, home):
     assert cli("gc")[0] == 1
     code, output = cli("undo")
     assert code == 0 and "config.toml" in output and edited.read_text() == LINES
+
+
+def test_a_script_allows_by_rule_and_reads_the_outcome_from_the_last_line(root, server):
+    made = [call("shell", command=f"{name} {name}.out") for name in ("touch", "mkdir")]
+    server.script(Reply(calls=made), Reply("Done."))
+    options = ("--json", "--approve", "ask", "--allow", "touch")
+    last = json.loads(program("run", "go", *options, cwd=root).stdout.splitlines()[-1])
+
+    assert (last["event"], last["conversation"], last["outcome"]) == ("run_ended", 1, "done")
+    assert last["changed_files"] == ["touch.out"] and last["usage"]["input_tokens"] > 0
+    assert [each["summary"] for each in last["refused_calls"]] == ["mkdir mkdir.out"]
+
+
+def test_a_run_fails_at_its_limit_of_rounds(root, server):
+    server.respond = lambda _: Reply(calls=[call("glob", pattern=str(len(server.requests)))])
+    done = program("run", "/review", "--max-rounds", "2", "--json", cwd=root, text=True)
+
+    assert (done.returncode, len(server.requests)) == (1, 2) and "2 rounds" in done.stderr
+    assert json.loads(done.stdout.splitlines()[-1])["outcome"] == "failed"
+    assert prompts(server.requests[0])[0].startswith("Review the changes")

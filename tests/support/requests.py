@@ -11,7 +11,13 @@ def prompts(request):
 
 
 def notes(request):
-    return [text for text in said(request, "user") if text.startswith("[tui-agent]")]
+    """The program's notes, but for the one that sets the scene."""
+    ours = [text for text in said(request, "user") if text.startswith("[tui-agent]")]
+    return [text for text in ours if not text.startswith("[tui-agent] Today is")]
+
+
+def wants_summary(request):
+    return not request.get("tools") or "] Summarize the" in str(request["messages"][-1])
 
 
 def results(request):

@@ -8,11 +8,12 @@ from textual.binding import Binding
 from textual.widgets import Input
 
 from tests.support.screens import press, screen_text, until
+from tui_agent.session.take_back import carry_out
 from tui_agent.ui.canvas.key_hints import KeyHints
 from tui_agent.ui.canvas.palette import THEMES
 from tui_agent.ui.diff.view import DiffView
 from tui_agent.ui.panes import Panes
-from tui_agent.ui.timeline.browser import Review
+from tui_agent.ui.timeline.browser import Browser
 from tui_agent.ui.transcript.blocks import NoticeBlock, UserBlock
 from tui_agent.ui.transcript.view import Transcript
 
@@ -34,7 +35,7 @@ class ReviewApp(App):
         super().__init__()
         self.project, self.transcript = project, Transcript()
         self.panes = Panes(self.transcript)
-        self.review = Review(self.panes, self)
+        self.review = Browser(self.panes, self)
         self.said, self.outcomes, self.restored = [], [], []
         self.pauses, self.is_paused = 0, False
         for theme in THEMES:
@@ -59,17 +60,15 @@ class ReviewApp(App):
     def undo(self):
         return self.project.undo
 
-    @asynccontextmanager
-    async def paused(self):
+    def take_back(self, wish, decider):
         assert not self.is_paused
         self.pauses, self.is_paused = self.pauses + 1, True
         try:
-            yield
+            return carry_out(self.undo, wish, decider)
         finally:
             self.is_paused = False
 
-    async def taken_back(self, outcome, *, restore_prompt):
-        assert self.is_paused
+    def taken_back(self, outcome, *, restore_prompt):
         self.outcomes.append(outcome)
         self.restored += [outcome.plan.prompt] * restore_prompt
         self._show_conversation()

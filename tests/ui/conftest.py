@@ -47,7 +47,7 @@ class User:
             lambda: (
                 not (
                     len(self.main.queue)
-                    or self.main.session.busy
+                    or self.main.engine.busy
                     or self.main.status.status.activity
                 )
             )
@@ -62,7 +62,7 @@ def open_app(root):
         app = AgentApp(Opening(Workspace(root), settings, latest, demo=demo))
         try:
             async with app.run_test(size=size, notifications=True) as pilot:
-                await until(pilot, lambda: app.main.session)
+                await until(pilot, lambda: app.main.engine)
                 yield User(pilot)
         finally:
             await asyncio.to_thread(app.end_session)

@@ -254,7 +254,7 @@ async def test_a_code_only_undo_from_another_terminal_reaches_the_timeline(open_
         await user.sends("go")
         await user.sees("M a.txt")
         await user.waits_for_the_agent()
-        await user.sees(lambda: user.main.session.agent.recorder.coverage.progress is None)
+        await user.sees(lambda: user.app.driver.session.project.recorder.coverage.progress is None)
         command = [sys.executable, "-m", "tui_agent", "undo", "--code-only"]
         await asyncio.to_thread(subprocess.run, command, cwd=root, check=True)
 
@@ -263,7 +263,7 @@ async def test_a_code_only_undo_from_another_terminal_reaches_the_timeline(open_
 
 async def test_what_is_kept_against_a_kill_is_messages_and_never_half_a_draft(open_app, server):
     def kept():
-        return user.main.session.agent.store.value("SELECT text FROM unsent")
+        return user.app.driver.session.store.value("SELECT text FROM unsent")
 
     server.script(Reply("Working", hold=threading.Event()))
     async with open_app() as user:

@@ -4,41 +4,52 @@ Entries are stored, and so part of the history's format: add fields only with de
 rename one.
 """
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 
 import msgspec
 from msgspec import Struct
-from msgspec.structs import replace
 
 from tui_agent.history.log.conversation import Conversation
+from tui_agent.history.store import blobs
 from tui_agent.history.store.database import StoreError
+from tui_agent.images import Image
 from tui_agent.model.types import AssistantMessage, Message, ToolMessage, UserMessage
-from tui_agent.tools.memory import Sighting
+from tui_agent.text.versions import digest
+from tui_agent.tools.memory import FileMemory, Sighting
 
 
 class _Entry(Struct, frozen=True, tag=str.lower, omit_defaults=True):
     pass
 
 
+class StoredImage(Struct, frozen=True):
+    media_type: str
+    hash: str
+
+
 class Prompt(_Entry, frozen=True):
     text: str
     mid_turn: bool = False
+    images: tuple[StoredImage, ...] = ()
+    expansion: str = ""  # what the model is sent, if `text` names a skill or a command file
 
 
 class Note(_Entry, frozen=True):
     """Ours, for the model: what changed under it."""
 
     text: str
+    facts: dict[str, str] = {}  # by topic, so that each is told again only when it changes
 
 
 class Reply(_Entry, frozen=True):
     message: AssistantMessage
     tokens: int = 0  # of the context up to its end, as the server counted
     cut_off: bool = False
+    unusable: str = ""  # why, in words for the model
 
 
 class Result(_Entry, frozen=True):
-    """Of a call by the model or, with no `call_id`, of a `!command` by the user."""
+    """Of a call by the model or, with no `call_id`, of the user's `!command` or `@file`."""
 
     call_id: str | None
     record: int
@@ -47,6 +58,7 @@ class Result(_Entry, frozen=True):
     ok: bool
     text: str
     sightings: tuple[Sighting, ...] = ()  # kept here, so that they leave when it is undone
+    images: tuple[StoredImage, ...] = ()
 
 
 class Summary(_Entry, frozen=True):
@@ -54,6 +66,8 @@ class Summary(_Entry, frozen=True):
 
     text: str
     kept: int
+    prompts: tuple[str, ...] = ()  # the user's own words, which no model has retold
+    files: tuple[str, ...] = ()  # changed so far, from the record
 
 
 Entry = Prompt | Note | Reply | Result | Summary
@@ -69,88 +83,151 @@ def decode(body: bytes) -> Entry:
         raise StoreError(f"A stored message is damaged: {error}") from error
 
 
+_NO_IMAGE = "\n[An image was here, which you cannot be shown.]"
 _NO_RESULT = "This call was interrupted. It may have run in part, or not at all."
 
 
 class Branch:
-    def __init__(self, conversation: Conversation) -> None:
+    """What the model is sent is kept up to date entry by entry, so its cost never grows with the
+    history. A subagent's branch is not `stored`: only its calls go on the record."""
+
+    def __init__(
+        self, conversation: Conversation, memory: FileMemory | None = None, *, stored: bool = True
+    ) -> None:
         self.conversation = conversation
         self.entries: list[Entry] = []
         self.turns: list[int] = []  # of each entry
         self._ids: list[int] = []
+        self._memory, self._is_stored = memory, stored
+        self._images: dict[str, bytes] = {}
+        self._start_over()
+
+    def _start_over(self) -> None:
+        self.summary: Summary | None = None
+        self.summary_turn = 0
+        self.context: list[Entry] = []  # all that the summary does not stand for
+        self.older = 0  # how many of those predate it
+        self.told: dict[str, str] = {}  # the facts of the notes among them
+        self._summed_up: dict[bytes, Sighting] = {}
 
     def follow_head(self) -> bool:
         """Catch up with an undo, which another process may have made. True if it had moved."""
-        head = self.conversation.head
-        if head == (self._ids[-1] if self._ids else None):
+        if self.conversation.head == (self._ids[-1] if self._ids else None):
             return False
         known = dict(zip(self._ids, self.entries, strict=True))
         stored = self.conversation.branch()
         self.entries = [known.get(id) or decode(body) for id, _, body in stored]
         self.turns = [turn for _, turn, _ in stored]
         self._ids = [id for id, _, _ in stored]
+        self._start_over()
+        for turn, entry in zip(self.turns, self.entries, strict=True):
+            self._take_in(turn, entry)
+        self.restore_memory()
         return True
 
+    def hold(self, images: Iterable[Image]) -> tuple[StoredImage, ...]:
+        """For an entry that is about to be appended."""
+        held = {StoredImage(each.media_type, digest(each.data)): each.data for each in images}
+        self._images |= {each.hash: data for each, data in held.items()}
+        return tuple(held)
+
     def append(self, turn: int, entry: Entry) -> None:
-        self._ids.append(self.conversation.append(turn, encode(entry)))
+        if self._is_stored:
+            contents = {each.hash: self._images[each.hash] for each in images_of(entry)}
+            self._ids.append(self.conversation.append(turn, encode(entry), contents))
         self.entries.append(entry)
         self.turns.append(turn)
+        self._take_in(turn, entry)
+        if isinstance(entry, Summary):
+            self.restore_memory()
 
-    def in_context(self) -> tuple[Summary | None, list[Entry], int]:
-        """The latest summary, the entries that go with it, and how many of those predate it."""
-        for at in range(len(self.entries) - 1, -1, -1):
-            if isinstance(summary := self.entries[at], Summary):
-                earlier = [each for each in self.entries[:at] if not isinstance(each, Summary)]
-                kept = earlier[max(0, len(earlier) - summary.kept) :]
-                return summary, kept + self.entries[at + 1 :], len(kept)
-        return None, self.entries, 0
+    def _take_in(self, turn: int, entry: Entry) -> None:
+        if not isinstance(entry, Summary):
+            self.context.append(entry)
+            if isinstance(entry, Note):
+                self.told |= entry.facts
+            return
+        cut = max(0, len(self.context) - entry.kept)
+        gone, self.context = self.context[:cut], self.context[cut:]
+        self.summary, self.summary_turn, self.older = entry, turn, len(self.context)
+        notes = [each for each in self.context if isinstance(each, Note)]
+        self.told = {topic: fact for note in notes for topic, fact in note.facts.items()}
+        for each in gone:
+            if isinstance(each, Result):
+                self._summed_up |= {seen.path: seen.unread() for seen in each.sightings}
+            for image in images_of(each) if self._is_stored else ():
+                self._images.pop(image.hash, None)
 
-    def sightings(self) -> Iterator[Sighting]:
-        """Oldest first. A file whose text went into a summary is still locked, but must be read
-        again before it is overwritten."""
-        _, entries, older = self.in_context()
-        said = [each for each in self.entries if not isinstance(each, Summary)]
-        summed_up = len(said) - len(entries)
-        for at, entry in enumerate(said):
+    def restore_memory(self) -> None:
+        if self._memory:
+            self._memory.restore(self._sightings())
+
+    def _sightings(self) -> Iterator[Sighting]:
+        """Oldest first."""
+        yield from self._summed_up.values()
+        for at, entry in enumerate(self.context):
             if isinstance(entry, Result):
                 # An edit only passes on the standing of the read before it.
-                inherits = at < summed_up + older and entry.tool in ("edit", "multi_edit")
-                gone = at < summed_up or inherits
-                for seen in entry.sightings:
-                    yield replace(seen, whole=False, lines_seen=0) if gone else seen
+                inherits = at < self.older and entry.tool in ("edit", "multi_edit")
+                yield from (seen.unread() if inherits else seen for seen in entry.sightings)
 
-    def messages(self) -> list[Message]:
-        summary, rest, _ = self.in_context()
-        return as_messages([summary, *rest] if summary else rest)
+    def messages(self, end: int | None = None, *, with_images: bool = True) -> list[Message]:
+        """As the model is sent them, up to `end` in the context."""
+        entries = self.context[:end]
+        load = self._load if with_images else None
+        return as_messages([self.summary, *entries] if self.summary else entries, load)
+
+    def _load(self, image: StoredImage) -> Image:
+        if image.hash not in self._images:
+            self._images[image.hash] = blobs.get(self.conversation.store, image.hash)
+        return Image(image.media_type, self._images[image.hash])
 
 
-def as_messages(history: Iterable[Entry]) -> list[Message]:
+def images_of(entry: Entry) -> tuple[StoredImage, ...]:
+    return entry.images if isinstance(entry, Prompt | Result) else ()
+
+
+def as_messages(
+    history: Iterable[Entry], load: Callable[[StoredImage], Image] | None = None
+) -> list[Message]:
     """Every call gets a result, however the turn that made it ended."""
     messages: list[Message] = []
     unanswered: Sequence[str] = ()
     for entry in history:
+        stored = images_of(entry)
+        images = tuple(map(load, stored)) if load and stored else ()
+        missing = _NO_IMAGE if stored and not load else ""
         if isinstance(entry, Result) and entry.call_id is not None:
             if entry.call_id in unanswered:
                 unanswered = [each for each in unanswered if each != entry.call_id]
-                messages.append(ToolMessage(entry.call_id, entry.text))
+                messages.append(ToolMessage(entry.call_id, entry.text + missing, images))
             continue
         messages += [ToolMessage(call_id, _NO_RESULT) for call_id in unanswered]
         unanswered = ()
         if not isinstance(entry, Reply):
-            messages.append(UserMessage(_as_user_text(entry)))
+            messages += [UserMessage(text_of(entry) + missing, images)] if entry.text else []
         elif entry.message.text or entry.message.calls:
             messages.append(entry.message)
             unanswered = [call.id for call in entry.message.calls]
     return messages + [ToolMessage(call_id, _NO_RESULT) for call_id in unanswered]
 
 
-def _as_user_text(entry: Prompt | Note | Result | Summary) -> str:
+def text_of(entry: Prompt | Note | Result | Summary) -> str:
     match entry:
         case Prompt():
-            return entry.text
+            return entry.expansion or entry.text
         case Note():
             return f"[tui-agent] {entry.text}"
-        case Result():
-            return f"[tui-agent] The user ran: {entry.summary}\n{entry.text}"
+        case Result(call_id=None):
+            did = "ran" if entry.tool == "shell" else "attached"
+            return f"[tui-agent] The user {did}: {entry.summary}\n{entry.text}"
         case Summary():
-            return f"[tui-agent] A summary of the conversation so far:\n{entry.text}"
+            parts = [f"[tui-agent] A summary of the conversation so far:\n{entry.text}"]
+            if entry.prompts:
+                parts += ["What the user wrote, word for word, oldest first:"]
+                parts += [f"<user>\n{each}\n</user>" for each in entry.prompts]
+            if entry.files:
+                parts += [f"Files changed so far: {', '.join(entry.files)}"]
+            return "\n\n".join(parts)
+        case _:
+            return entry.text

@@ -1,26 +1,30 @@
 """Running a reply's tool calls, each on the record from start to end."""
 
+import dataclasses
 import itertools
 import json
 from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 from msgspec.structs import replace
 
-from tui_agent.agent.branch import Result
-from tui_agent.agent.events import CallFinished, CallOutput, CallStarted, Listener
-from tui_agent.agent.policy import Approvals
+from tui_agent.agent import events
+from tui_agent.agent.branch import Branch, Result
+from tui_agent.agent.hooks import Hooks, Verdict
+from tui_agent.agent.policy import Policy
 from tui_agent.agent.secrecy import STAND_IN, CleanStream, Secrecy
+from tui_agent.agent.settings import Hook, HookEvent
 from tui_agent.history.log import journal, timeline
 from tui_agent.history.log.records import Reversibility, ToolCallRecord
 from tui_agent.history.observe.recorder import Recorder
 from tui_agent.history.store.database import Store
 from tui_agent.interrupt import Interrupt, Interrupted
-from tui_agent.model.calls import MAX_ARGUMENT_CHARS
-from tui_agent.model.types import ToolCall, ToolSpec
-from tui_agent.tools.base import ToolRegistry
-from tui_agent.tools.call import CallContext, ErrorCode, ToolResponse, ToolStatus
+from tui_agent.model.types import MAX_ARGUMENT_CHARS, ToolCall, ToolSpec
+from tui_agent.tools.base import Tool, ToolRegistry
+from tui_agent.tools.call import Action, CallContext, ErrorCode, ToolError, ToolResponse, ToolStatus
 from tui_agent.tools.output import cut_middle
 
 _COMMAND_OUTPUT_CHARS = 30_000
@@ -32,124 +36,202 @@ _WOULD_LOSE_THE_KEY = (
 )
 
 
-def finished_event(turn: int, result: Result, record: ToolCallRecord | None) -> CallFinished:
+def started_event(record: ToolCallRecord, *, by_user: bool = False) -> events.CallStarted:
+    facts = (record.tool, record.summary, by_user, _parse(record.arguments)[0], record.parent)
+    return events.CallStarted(record.turn_id, record.id, *facts)
+
+
+def finished_event(
+    turn: int, call: int, ok: bool, text: str, record: ToolCallRecord | None
+) -> events.CallFinished:
     effects, gaps = (record.file_effects, record.uncovered) if record else ((), ())
-    return CallFinished(turn, result.record, result.ok, result.text, effects, tuple(map(str, gaps)))
+    refused = not ok and text.startswith(ErrorCode.ACCESS_DENIED)
+    return events.CallFinished(turn, call, ok, text, effects, tuple(map(str, gaps)), refused)
 
 
-class CallRunner:
-    def __init__(
-        self,
-        store: Store,
-        registry: ToolRegistry,
-        recorder: Recorder,
-        approvals: Approvals,
-        secrecy: Secrecy,
-        emit: Listener,
-    ) -> None:
-        self._store, self._registry, self._recorder = store, registry, recorder
-        self._approvals, self._secrecy, self._emit = approvals, secrecy, emit
-        self._specs: dict[object, ToolSpec] = {}
+@dataclass(frozen=True, kw_only=True)
+class Toolkit:
+    """All that a session's calls run with."""
+
+    store: Store
+    registry: ToolRegistry
+    recorder: Recorder
+    policy: Policy
+    hooks: Hooks
+    secrecy: Secrecy
+    _specs: dict[Tool, ToolSpec] = dataclasses.field(default_factory=dict)
 
     def specs(self) -> list[ToolSpec]:
-        tools = list(self._registry.tools.values())
+        tools = list(self.registry.tools.values())
         for tool in tools:
             if tool not in self._specs:
                 self._specs[tool] = ToolSpec(tool.name, tool.description, tool.parameters())
         return [self._specs[tool] for tool in tools]
 
-    def run_all(
-        self, turn: int, calls: Sequence[ToolCall], interrupt: Interrupt, output_limit: int
-    ) -> Iterator[Result]:
-        """Neighbouring read-only calls run together; every other keeps its place."""
 
-        def run(call: ToolCall) -> Result:
-            return self._run(turn, call, interrupt, output_limit, ask=True)
+@dataclass(frozen=True)
+class CallRunner:
+    """The calls of one turn, or of one subagent within it."""
 
-        for read_only, group in itertools.groupby(calls, self._is_read_only):
+    kit: Toolkit
+    branch: Branch
+    turn: int
+    interrupt: Interrupt
+    emit: events.Listener
+    parent: int | None = None
+
+    def run_all(self, calls: Sequence[ToolCall], output_limit: int) -> Iterator[Result]:
+        """Neighbours that may run together do; every other call keeps its place."""
+        run = partial(self._run, output_limit=output_limit)
+        for may_overlap, group in itertools.groupby(calls, self._runs_together):
             together = list(group)
-            interrupt.check()
-            if read_only and len(together) > 1:
+            self.interrupt.check()
+            if may_overlap and len(together) > 1:
                 with ThreadPoolExecutor(_CALLS_AT_ONCE) as pool:
                     try:
                         results = list(pool.map(run, together))
                     except KeyboardInterrupt:
-                        interrupt.set()  # the pool waits for its threads, which Ctrl+C misses
+                        self.interrupt.set()  # the pool waits for its threads, which Ctrl+C misses
                         raise
                 yield from results[:-1]
                 yield self._with_sightings(results[-1])
                 continue
             for call in together:
-                interrupt.check()
+                self.interrupt.check()
                 yield self._with_sightings(run(call))
 
-    def run_for_user(
-        self, turn: int, command: str, interrupt: Interrupt, output_limit: int
-    ) -> Result:
+    def run_command_of_user(self, command: str, output_limit: int) -> Result:
         """The user typed it, so nobody is asked, and only they can say it has run too long."""
         call = ToolCall("", "shell", json.dumps({"command": command, "timeout": 86_400}))
-        return replace(self._run(turn, call, interrupt, output_limit, ask=False), call_id=None)
+        return self._with_sightings(self._run(call, output_limit, by_user=True, judged=False))
+
+    def attach(self, path: str, output_limit: int) -> Result:
+        """An `@` may come from pasted text, so it is judged as any read is."""
+        call = ToolCall("", "read", json.dumps({"path": path}))
+        return self._with_sightings(self._run(call, output_limit, by_user=True))
+
+    def fire(self, event: HookEvent, call: int | None = None, **facts: Any) -> Verdict:
+        if event not in self.kit.hooks.configured:
+            return Verdict()
+        facts["session_id"] = str(self.branch.conversation.id)
+        facts["permission_mode"] = self.kit.policy.mode
+        verdict = self.kit.hooks.fire(event, facts, partial(self._run_hook, call or self.parent))
+        self.interrupt.check()
+        for failure in verdict.failures:
+            self.emit(events.Notice(self.kit.secrecy.clean(failure), "warning"))
+        return verdict
+
+    def _run_hook(self, parent: int | None, hook: Hook, command: str) -> ToolResponse:
+        """On the record like a command, but shown only if it changed something."""
+        store, summary = self.kit.store, self.kit.secrecy.clean(hook.command)
+        facts = ("hook", "{}", summary, Reversibility.PARTIAL)
+        call = journal.begin_call(store, self.turn, *facts, parent=parent)
+        arguments = {"command": command, "timeout": hook.timeout}
+        response = ToolResponse(ToolStatus.ERROR, "")
+        try:
+            response = self.kit.registry.run("shell", arguments, self._context(call))
+        finally:
+            journal.end_call(store, call, succeeded=_succeeded(response))
+        record = timeline.call(store, call)
+        if record.file_effects or record.uncovered:
+            self.kit.registry.memory(store.workspace).follow(record.file_effects)
+            self.emit(started_event(record))
+            self.emit(finished_event(self.turn, call, _succeeded(response), "", record))
+        return response
 
     def _with_sightings(self, result: Result) -> Result:
-        return replace(
-            result, sightings=self._registry.memory(self._store.workspace).take_unsaved()
-        )
+        memory = self.kit.registry.memory(self.kit.store.workspace)
+        return replace(result, sightings=memory.take_unsaved())
 
-    def _is_read_only(self, call: ToolCall) -> bool:
-        return self._reversibility(call) is Reversibility.READ_ONLY
+    def _runs_together(self, call: ToolCall) -> bool:
+        tool = self.kit.registry.find(call.name)
+        return tool is None or tool.runs_together
 
-    def _reversibility(self, call: ToolCall) -> Reversibility:
-        tool = self._registry.tools.get(call.name)
-        return tool.reversibility if tool else Reversibility.READ_ONLY
-
-    def _arguments(self, call: ToolCall) -> tuple[dict[str, Any], ToolResponse | None]:
-        """And the answer, if the call must not run."""
-        arguments, refusal = _parse(call.arguments)
-        writes = self._reversibility(call) is Reversibility.FILE_SNAPSHOT
-        if writes and self._secrecy.keys and STAND_IN in json.dumps(arguments):
-            refusal = ToolResponse.error(ErrorCode.INVALID_PARAM, _WOULD_LOSE_THE_KEY)
-        return arguments, refusal
+    def _context(self, call: int) -> CallContext:
+        observing = partial(self.kit.recorder.observing, call, self.interrupt)
+        return CallContext(call=call, interrupt=self.interrupt, observing=observing)
 
     def _run(
-        self, turn: int, call: ToolCall, interrupt: Interrupt, output_limit: int, *, ask: bool
+        self, call: ToolCall, output_limit: int, *, by_user: bool = False, judged: bool = True
     ) -> Result:
-        clean, store = self._secrecy.clean, self._store
-        arguments, refusal = self._arguments(call)
-        tool = self._registry.tools.get(call.name)
-        summary = clean(tool.summary(arguments))[:_SUMMARY_CHARS] if tool else ""
-        reversibility = self._reversibility(call)
-        stored_arguments = clean(call.arguments)[:MAX_ARGUMENT_CHARS]
-        record = journal.begin_call(
-            store, turn, call.name, stored_arguments, summary, reversibility
+        kit, turn, clean = self.kit, self.turn, self.kit.secrecy.clean
+        arguments, refusal = _parse(call.arguments)
+        name, summary, reversibility = call.name, "", Reversibility.READ_ONLY
+        if tool := kit.registry.find(call.name):
+            name, arguments, reversibility = (
+                tool.name,
+                tool.canonical(arguments),
+                tool.reversibility,
+            )
+            summary = clean(tool.summary(arguments))[:_SUMMARY_CHARS]
+        writes = reversibility is Reversibility.FILE_SNAPSHOT
+        if writes and kit.secrecy.keys and STAND_IN in json.dumps(arguments):
+            refusal = ToolResponse.error(ErrorCode.INVALID_PARAM, _WOULD_LOSE_THE_KEY)
+        stored = clean(call.arguments)[:MAX_ARGUMENT_CHARS]
+        facts = (name, stored, summary, reversibility)
+        number = journal.begin_call(kit.store, turn, *facts, parent=self.parent)
+        shown = arguments if stored == call.arguments else _parse(stored)[0]
+        self.emit(events.CallStarted(turn, number, name, summary, by_user, shown, self.parent))
+        output = CleanStream(
+            kit.secrecy, lambda text: self.emit(events.CallOutput(turn, number, text))
         )
-        self._emit(CallStarted(turn, record, call.name, summary, by_user=not ask))
-        output = CleanStream(self._secrecy, lambda text: self._emit(CallOutput(turn, record, text)))
-        context = CallContext(
-            call=record,
-            interrupt=interrupt,
-            permit=lambda action: self._approvals.permit(action, interrupt) if ask else None,
-            observing=lambda: self._recorder.observing(record, interrupt),
-            on_output=output.write,
-            output_limit=output_limit,
+        context = dataclasses.replace(
+            self._context(number), on_output=output.write, output_limit=output_limit
         )
         try:
-            response = refusal or self._registry.run(call.name, arguments, context)
+            run = self._run_judged if judged else kit.registry.run
+            response = refusal or run(name, arguments, context)
         except Interrupted:
             response = ToolResponse(ToolStatus.ERROR, "[Interrupted by the user]")
         except KeyboardInterrupt:
-            journal.end_call(store, record, succeeded=False)
+            journal.end_call(kit.store, number, succeeded=False)
             raise
         output.flush()
         changed = reversibility is not Reversibility.READ_ONLY
         if changed:
             output_limit = min(output_limit, _COMMAND_OUTPUT_CHARS)
-        whole = clean(response.text)
-        text = cut_middle(whole, output_limit, record)
-        ok = response.ok and not response.data.get("exit_code")
-        journal.end_call(store, record, succeeded=ok, whole_output=None if text is whole else whole)
-        result = Result(call.id, record, call.name, summary, ok, text)
-        self._emit(finished_event(turn, result, timeline.call(store, record) if changed else None))
-        return result
+        whole, ok = clean(response.text), _succeeded(response)
+        text = cut_middle(whole, output_limit, number)
+        cut = None if text is whole else whole
+        journal.end_call(kit.store, number, succeeded=ok, whole_output=cut)
+        record = timeline.call(kit.store, number) if changed else None
+        self.emit(finished_event(turn, number, ok, text, record))
+        if record and judged:
+            kit.registry.memory(kit.store.workspace).follow(record.file_effects)
+            if remark := kit.policy.remark_on(record):
+                self.emit(events.Notice(remark, "warning"))
+        images = self.branch.hold(response.images)
+        return Result(None if by_user else call.id, number, name, summary, ok, text, images=images)
+
+    def _run_judged(
+        self, name: str, arguments: dict[str, Any], context: CallContext
+    ) -> ToolResponse:
+        assert context.call is not None
+        permit = partial(self.kit.policy.permit, call=context.call, interrupt=self.interrupt)
+        facts = {"tool_name": name, "tool_input": arguments, "tool_use_id": str(context.call)}
+        before = self.fire("PreToolUse", context.call, **facts)
+        if before.objections:
+            reasons = "\n".join(before.objections)
+            return ToolResponse.error(ErrorCode.ACCESS_DENIED, f"A hook refused this: {reasons}")
+        try:
+            for doubt in before.doubts:
+                details = json.dumps(arguments, indent=2, ensure_ascii=False)
+                permit(Action("tool", name, doubt, details), insist=True)
+        except ToolError as error:
+            return ToolResponse.error(error.code, str(error))
+        context = dataclasses.replace(context, permit=permit)
+        response = self.kit.registry.run(name, arguments, context)
+        remarks = before.context
+        if response.ok:
+            answer = {"success": _succeeded(response), "output": response.text}
+            after = self.fire("PostToolUse", context.call, **facts, tool_response=answer)
+            remarks += after.objections + after.context
+        text = response.text + "".join(f"\n[A hook says: {each}]" for each in remarks)
+        return dataclasses.replace(response, text=text) if remarks else response
+
+
+def _succeeded(response: ToolResponse) -> bool:
+    return response.ok and not response.data.get("exit_code")
 
 
 def _parse(text: str) -> tuple[dict[str, Any], ToolResponse | None]:

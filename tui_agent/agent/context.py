@@ -3,8 +3,24 @@
 import json
 from collections.abc import Callable, Sequence
 
-from tui_agent.agent.branch import Branch, Entry, Prompt, Reply, Result, Summary, as_messages
+from msgspec.structs import replace
+
+from tui_agent.agent.branch import (
+    Branch,
+    Entry,
+    Prompt,
+    Reply,
+    Result,
+    Summary,
+    as_messages,
+    images_of,
+    text_of,
+)
+from tui_agent.errors import TuiAgentError
+from tui_agent.history.log import timeline
+from tui_agent.history.log.records import Standing
 from tui_agent.model.types import AssistantMessage, Request, ToolMessage, ToolSpec, UserMessage
+from tui_agent.printable import encodable
 from tui_agent.tools.call import MAX_OUTPUT_CHARS
 from tui_agent.tools.output import cut_middle
 
@@ -17,11 +33,17 @@ _BYTES_PER_TOKEN = 3  # fewer than is usual, so that guesses run high
 _MESSAGE_TOKENS = 12
 _LEAST_OUTPUT_CHARS = 500
 
+_PROMPTS = 0.1  # of the window holds the user's own words, beside a summary
+_MOST_PROMPT_CHARS = 60_000
+_FILES = 0.02
+_IMAGE_TOKENS = 1600
 _SUMMARIZE = """\
-Summarize this conversation between a user and a coding agent, so that the agent can carry on \
-from the summary alone. Keep the user's requests and constraints in their words, decisions, the \
-paths of files read and changed, errors still open, and what remains to be done. Use at most \
-{words} words, and write only the summary."""
+Summarize the conversation so far, so that the agent can carry on from the summary alone. Call no \
+tools. Write only the summary, in at most {words} words, under these headings:
+Task: what the user wants, with every constraint.
+Done: what was done, and how it was checked.
+Learnt: decisions, errors, and the paths and names that matter.
+Next: what remains, starting with what was under way."""
 
 
 def _tokens(*texts: str) -> int:
@@ -31,7 +53,7 @@ def _tokens(*texts: str) -> int:
 
 def _entry_tokens(entry: Entry) -> int:
     if not isinstance(entry, Reply):
-        return _tokens(entry.text)
+        return _tokens(text_of(entry)) + _IMAGE_TOKENS * len(images_of(entry))
     message = entry.message
     reasoning = message.reasoning if message.calls else ""  # only then is it sent back
     return _tokens(message.text, reasoning, *(call.name + call.arguments for call in message.calls))
@@ -43,7 +65,7 @@ def overhead_tokens(system: str, tools: Sequence[ToolSpec]) -> int:
 
 def tokens_in_use(branch: Branch, overhead: int) -> int:
     """The server's last count, plus a guess for what came after it."""
-    summary, entries, older = branch.in_context()
+    summary, entries, older = branch.summary, branch.context, branch.older
     sizes = [_entry_tokens(entry) for entry in entries]
     guess = overhead + sum(sizes) + (_entry_tokens(summary) if summary else 0)
     for at in range(len(entries) - 1, older - 1, -1):
@@ -65,7 +87,7 @@ def output_limit(window: int | None, calls: int = 1) -> int:
 def share_to_keep(branch: Branch, window: int) -> float:
     """Results summed up before the model has seen them would only be asked for again."""
     tokens = 1  # against rounding
-    for entry in reversed(branch.in_context()[1]):
+    for entry in reversed(branch.context):
         tokens += _entry_tokens(entry)
         if isinstance(entry, Reply):
             if entry.message.calls and KEPT < tokens / window <= _MOST_KEPT:
@@ -75,20 +97,71 @@ def share_to_keep(branch: Branch, window: int) -> float:
 
 
 def summarize(
-    branch: Branch, window: int, keep: float, ask: Callable[[Request], str]
+    branch: Branch,
+    window: int,
+    keep: float,
+    usual: Callable[[int], Request],
+    ask: Callable[[Request], str | None],
 ) -> Summary | None:
-    """None if there is nothing to sum up. Long histories go piece by piece."""
-    earlier, entries, _ = branch.in_context()
+    """None if there is nothing to sum up. `usual` gives the request that the context would make up
+    to an entry, and `ask` gives None for an answer that cannot be used."""
+    earlier, entries = branch.summary, branch.context
     start = _start_of_kept(entries, int(window * keep))
     if start == 0:
         return None
     most_chars = int(window * _SUMMARY * _BYTES_PER_TOKEN)
-    system = _SUMMARIZE.format(words=min(1500, most_chars // 8))
-    text = earlier.text if earlier else ""
-    for piece in _pieces(entries[:start], int(window * _PIECE)):
-        so_far = f"Summary of the start:\n{text}\n\nIt goes on:\n\n" if text else ""
-        text = cut_middle(ask(Request(system, [UserMessage(so_far + piece)])), most_chars)
-    return Summary(text, len(entries) - start)
+    order = _SUMMARIZE.format(words=min(1500, most_chars // 8))
+    # Asked at the end of the usual request, whose prefix the provider has cached.
+    request = usual(start)
+    overhead = overhead_tokens(request.system, request.tools)
+    size = tokens_in_use(branch, overhead) - sum(map(_entry_tokens, entries[start:]))
+    messages = [*request.messages, UserMessage(f"[tui-agent] {order}")]
+    fits = size < window * (1 - _SUMMARY)
+    text = ask(replace(request, messages=messages, may_call=False)) if fits else None
+    if text is None:
+        text = earlier.text if earlier else ""
+        for piece in _pieces(entries[:start], int(window * _PIECE)):
+            so_far = f"Summary of the start:\n{text}\n\nIt goes on:\n\n" if text else ""
+            if (text := ask(Request(order, [UserMessage(so_far + piece)]))) is None:
+                raise TuiAgentError(
+                    "The model's summary was empty or cut off, so nothing was compacted."
+                )
+            text = cut_middle(text, most_chars)
+    prompts = [*(earlier.prompts if earlier else ())]
+    prompts += [text_of(each) for each in entries[:start] if isinstance(each, Prompt)]
+    return Summary(
+        cut_middle(text, most_chars),
+        len(entries) - start,
+        _within(prompts, min(_MOST_PROMPT_CHARS, int(window * _PROMPTS * _BYTES_PER_TOKEN))),
+        _within(_changed_files(branch), int(window * _FILES * _BYTES_PER_TOKEN)),
+    )
+
+
+def _within(texts: Sequence[str], room: int) -> tuple[str, ...]:
+    """The first, which set the task, and as many of the latest as fit."""
+    if not texts:
+        return ()
+    first, latest = cut_middle(texts[0], room // 2 if texts[1:] else room), list[str]()
+    room -= len(first)
+    for text in reversed(texts[1:]):
+        if latest and len(text) > room:
+            break
+        latest.append(cut_middle(text, room))
+        room -= len(latest[-1]) + _MESSAGE_TOKENS
+    return first, *reversed(latest)
+
+
+def _changed_files(branch: Branch) -> list[str]:
+    """The least recently changed first."""
+    conversation, paths = branch.conversation, [*(branch.summary.files if branch.summary else ())]
+    first = branch.summary_turn or branch.turns[0]
+    paths += [
+        conversation.store.workspace.shown(effect.path)
+        for turn in timeline.turns(conversation.store, conversation.id, first)
+        for effect in turn.file_effects
+        if effect.standing is not Standing.UNDONE and (effect.before.hash or effect.after.hash)
+    ]
+    return [encodable(path) for path in dict.fromkeys(reversed(paths))][::-1]
 
 
 def _start_of_kept(entries: Sequence[Entry], room: int) -> int:

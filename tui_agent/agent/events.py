@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Callable
-from typing import Literal
+from typing import Any, Literal
 
 from msgspec import Struct
 
@@ -59,12 +59,33 @@ class Retrying(Event, frozen=True):
     seconds: float
 
 
+class UsageCounted(Event, frozen=True):
+    """Of one request."""
+
+    turn: int
+    input_tokens: int
+    cached_tokens: int  # among the input
+    output_tokens: int
+    cost: float | None  # in dollars
+
+
+class CallStreamed(Event, frozen=True):
+    """The model is still writing a call."""
+
+    turn: int
+    tool: str
+    path: str
+    lines: int
+
+
 class CallStarted(Event, frozen=True):
     turn: int
     call: int
     tool: str
     summary: str
-    by_user: bool = False  # a `!command`
+    by_user: bool = False  # a `!command` or an `@file`
+    arguments: dict[str, Any] = {}
+    parent: int | None = None  # the call that it is part of
 
 
 class CallOutput(Event, frozen=True):
@@ -80,6 +101,7 @@ class CallFinished(Event, frozen=True):
     text: str
     file_effects: tuple[FileEffect, ...] = ()
     not_covered: tuple[str, ...] = ()
+    refused: bool = False
 
 
 class ContextMeasured(Event, frozen=True):

@@ -2,10 +2,11 @@
 
 import itertools
 import threading
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 
 from tui_agent.errors import TuiAgentError
+from tui_agent.images import Image
 
 MAX_MESSAGE_CHARS = 2_000_000
 
@@ -16,10 +17,14 @@ class QueuedMessage:
     text: str
     held: bool = False  # until the turn ends
     is_command: bool = False  # a shell command of the user's, not a prompt
+    images: tuple[Image, ...] = ()
+    expansion: str = ""  # the prompt that `text`, a slash command, stands for
 
     @property
     def as_typed(self) -> str:
-        return f"!{self.text}" if self.is_command else as_text(self.text)
+        if self.is_command:
+            return f"!{self.text}"
+        return self.text if self.expansion else as_text(self.text)
 
 
 def as_text(message: str) -> str:
@@ -52,10 +57,20 @@ class MessageQueue:
     def __len__(self) -> int:
         return len(self._waiting)
 
-    def put(self, text: str, *, held: bool = False, is_command: bool = False) -> QueuedMessage:
+    def put(
+        self,
+        text: str,
+        *,
+        held: bool = False,
+        is_command: bool = False,
+        images: Sequence[Image] = (),
+        expansion: str = "",
+    ) -> QueuedMessage:
         _check(text)
         with self._lock:
-            message = QueuedMessage(next(self._ids), text, held, is_command)
+            message = QueuedMessage(
+                next(self._ids), text, held, is_command, tuple(images), expansion
+            )
             self._waiting[message.id] = message
         self._changed()
         return message
@@ -68,7 +83,9 @@ class MessageQueue:
             if (old := self._waiting.get(id)) is None:
                 return False
             held = old.held if held is None else held
-            self._waiting[id] = replace(old, text=text or old.text, held=held)
+            self._waiting[id] = replace(
+                old, text=text or old.text, held=held, expansion="" if text else old.expansion
+            )
         self._changed()
         return True
 

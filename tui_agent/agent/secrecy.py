@@ -20,9 +20,9 @@ class Secrecy:
 
     def guard(self, settings: Settings) -> None:
         """Keys stay guarded after a switch to another provider."""
-        self._variables.add(settings.api_key_env)
+        self._variables.update(each.api_key_env for each in (settings, *settings.models.values()))
         # Not only the one in use: the file's and the environment's may override each other.
-        keys = {settings.endpoint().api_key, settings.own_endpoint().api_key, *self.keys}
+        keys = {*settings.api_keys(), *self.keys}
         keys.update(os.environ.get(name, "").strip() for name in self._variables)
         real = (key for key in keys if len(key) >= _SHORTEST_REAL_KEY)
         self.keys = tuple(sorted(real, key=len, reverse=True))

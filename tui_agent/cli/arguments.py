@@ -8,6 +8,8 @@ import tui_agent
 _EXIT_CODES = (
     "Exit codes: 0 done, 1 failed or nothing to do, 2 usage, 3 conflict with nothing changed."
 )
+_MODES = ("plan", "ask", "edits", "auto", "all")
+_EFFORTS = ("none", "minimal", "low", "medium", "high", "xhigh", "max")
 
 
 class _Version(argparse.Action):
@@ -28,8 +30,14 @@ def _add_folder(to: argparse.ArgumentParser, default: object) -> None:
 
 def _add_agent_options(to: argparse.ArgumentParser, default: object) -> None:
     add = to.add_argument
-    add("--approve", choices=("ask", "edits", "all"), default=default, help="what runs unasked")
-    add("--model", metavar="M", default=default, help="the model's name at its provider")
+    add("--approve", choices=_MODES, default=default, help="what runs unasked")
+    add(
+        "--model",
+        metavar="M",
+        default=default,
+        help="a profile, or the model's name at its provider",
+    )
+    add("--effort", choices=_EFFORTS, default=default, help="how hard the model thinks")
     which = to.add_mutually_exclusive_group().add_argument
     which(
         "--continue",
@@ -82,6 +90,14 @@ def parser() -> argparse.ArgumentParser:
     )
     run.add_argument("--stdin", action="store_true", help="send standard input after PROMPT")
     _add_agent_options(run, argparse.SUPPRESS)
+    run.add_argument(
+        "--allow",
+        action="append",
+        default=[],
+        metavar="RULE",
+        help="a command's first words, a tool, a host or a path",
+    )
+    run.add_argument("--max-rounds", type=_number, metavar="N", help="fail after so many requests")
     run.add_argument("--json", action="store_true", help="print one event a line")
 
     undo = command("undo", "take_back:undo", "take back the latest turn")

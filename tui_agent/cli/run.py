@@ -8,6 +8,7 @@ import signal
 import stat
 import sys
 import threading
+from collections.abc import Iterator
 
 import msgspec
 
@@ -17,9 +18,12 @@ from tui_agent.agent.settings import HOW_TO_SET_A_MODEL, load_settings
 from tui_agent.cli.output import DONE, INTERRUPTED, complain, say
 from tui_agent.cli.place import workspace_for
 from tui_agent.errors import TuiAgentError
+from tui_agent.history.log.diffs import net_changes
 from tui_agent.history.log.words import headline, tally
 from tui_agent.interrupt import Interrupt
-from tui_agent.session.session import Agent
+from tui_agent.session.commands import expansion_of
+from tui_agent.session.project import Project
+from tui_agent.session.session import Session
 from tui_agent.text.decoding import decode
 from tui_agent.workspace.system import ENDING_SIGNALS
 
@@ -29,18 +33,65 @@ _MOST_INPUT_BYTES = 4 * MAX_MESSAGE_CHARS + 8  # more than this is surely over t
 def run(arguments: argparse.Namespace) -> int:
     if not (prompt := _prompt(arguments)):
         arguments.parser.error("give a prompt, as an argument or on standard input")
-    settings = load_settings(model=arguments.model, approve=arguments.approve)
+    settings = load_settings(
+        model=arguments.model, approve=arguments.approve, effort=arguments.effort
+    )
     if not settings.model:
         raise TuiAgentError(HOW_TO_SET_A_MODEL)
     interrupt = Interrupt()
     for number in (signal.SIGINT, *ENDING_SIGNALS):
         # From a thread, as the signal may land while this one holds the interrupt's lock.
         signal.signal(number, lambda *_: threading.Thread(target=interrupt.set).start())
-    with Agent(workspace_for(arguments), settings=settings) as agent:
+    with contextlib.ExitStack() as stack:
+        project = stack.enter_context(Project(workspace_for(arguments), settings))
+        session = Session(project, allowed=arguments.allow, max_rounds=arguments.max_rounds)
+        stack.callback(session.close)
         if arguments.latest or arguments.resume:
-            agent.resume(arguments.resume)
-        agent.subscribe(_print_json if arguments.json else _Printer())
-        return INTERRUPTED if agent.run(prompt, interrupt).interrupted else DONE
+            session.resume(arguments.resume)
+        session.subscribe(_print_json if arguments.json else _Printer())
+        if arguments.json:
+            stack.enter_context(_summed_up(session))
+        session.queue.put(prompt, expansion=expansion_of(session, prompt))
+        return INTERRUPTED if session.run(interrupt=interrupt).interrupted else DONE
+
+
+class RunEnded(events.Event, frozen=True):
+    """The last line of `run --json`."""
+
+    conversation: int
+    outcome: str
+    error: str
+    usage: dict[str, float | None]
+    changed_files: list[str]
+    refused_calls: list[dict[str, object]]
+
+
+@contextlib.contextmanager
+def _summed_up(session: Session) -> Iterator[None]:
+    seen: list[events.Event] = []
+    kinds = (events.CallStarted, events.CallFinished, events.UsageCounted, events.TurnEnded)
+    session.subscribe(lambda event: seen.append(event) if isinstance(event, kinds) else None)
+    try:
+        yield
+    finally:
+        started = {each.call: each for each in seen if isinstance(each, events.CallStarted)}
+        finished = [each for each in seen if isinstance(each, events.CallFinished)]
+        counted = [each for each in seen if isinstance(each, events.UsageCounted)]
+        ends = [each for each in seen if isinstance(each, events.TurnEnded)]
+        end = ends[-1] if ends else events.TurnEnded(0, "failed", str(sys.exception() or ""))
+        names = ("input_tokens", "cached_tokens", "output_tokens")
+        usage: dict[str, float | None] = {n: sum(getattr(e, n) for e in counted) for n in names}
+        costs = [each.cost for each in counted if each.cost is not None]
+        usage["cost"] = sum(costs) if costs else None
+        changes = net_changes(effect for each in finished for effect in each.file_effects)
+        files = [c.path for c in changes if c.before != c.after and (c.before.hash or c.after.hash)]
+        refused = [
+            {"call": e.call, "tool": started[e.call].tool, "summary": started[e.call].summary}
+            for e in finished
+            if e.refused
+        ]
+        facts = (end.outcome, end.error, usage, sorted(files), refused)
+        _print_json(RunEnded(session.conversation.id, *facts))
 
 
 def _prompt(arguments: argparse.Namespace) -> str:

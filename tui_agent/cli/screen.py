@@ -29,7 +29,9 @@ def open_screen(arguments: argparse.Namespace) -> int:
     if not (sys.stdin.isatty() and sys.stdout.isatty()):
         complain("The screen needs a terminal. To work without one: tui-agent run PROMPT")
         return USAGE
-    settings = load_settings(model=arguments.model, approve=arguments.approve)
+    settings = load_settings(
+        model=arguments.model, approve=arguments.approve, effort=arguments.effort
+    )
     if not arguments.demo:
         app = _run(
             Opening(workspace_for(arguments), settings, bool(arguments.latest), arguments.resume)

@@ -1,12 +1,14 @@
 """A stored conversation as the events that made it, and as Markdown."""
 
 import re
-from collections.abc import Iterator
+from collections import defaultdict
+from collections.abc import Iterator, Mapping
 
 from tui_agent.agent import events
 from tui_agent.agent.branch import Branch, Prompt, Reply, Result, Summary
-from tui_agent.agent.calls import finished_event
+from tui_agent.agent.calls import finished_event, started_event
 from tui_agent.history.log import timeline
+from tui_agent.history.log.records import Status, ToolCallRecord
 
 
 def replay(branch: Branch, start: int = 0) -> Iterator[events.Event]:
@@ -16,6 +18,9 @@ def replay(branch: Branch, start: int = 0) -> Iterator[events.Event]:
     conversation = branch.conversation
     turns = timeline.turns(conversation.store, conversation.id, branch.turns[start])
     records = {call.id: call for turn in turns for call in turn.calls}
+    children = defaultdict(list)
+    for each in records.values():
+        children[each.parent].append(each)
     for turn, entry in zip(branch.turns[start:], branch.entries[start:], strict=True):
         match entry:
             case Prompt():
@@ -27,11 +32,24 @@ def replay(branch: Branch, start: int = 0) -> Iterator[events.Event]:
                     yield events.TextStreamed(turn, message.text)
                 yield events.ReplyFinished(turn, message.text)
             case Result():
-                by_user = entry.call_id is None
-                yield events.CallStarted(turn, entry.record, entry.tool, entry.summary, by_user)
-                yield finished_event(turn, entry, records.get(entry.record))
+                if record := records.get(entry.record):
+                    yield started_event(record, by_user=entry.call_id is None)
+                    yield from _nested(record.id, children)
+                    yield finished_event(turn, record.id, entry.ok, entry.text, record)
             case Summary():
                 yield events.Compacted(turn, entry.text)
+
+
+def _nested(
+    call: int, children: Mapping[int | None, list[ToolCallRecord]]
+) -> Iterator[events.Event]:
+    """What they answered is not stored, only what they did."""
+    for child in children.get(call, ()):
+        if child.tool != "hook" or child.file_effects:
+            yield started_event(child)
+            yield from _nested(child.id, children)
+            ok = child.status is not Status.FAILED
+            yield finished_event(child.turn_id, child.id, ok, "", child)
 
 
 def as_markdown(branch: Branch) -> str:

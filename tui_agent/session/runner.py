@@ -1,13 +1,9 @@
-"""Running an agent on another thread: whenever its queue fills, or as a stream of events."""
+"""Running an agent on a thread of its own whenever its queue has something."""
 
-import asyncio
 import threading
 from collections import deque
-from collections.abc import AsyncGenerator, Awaitable, Callable, Generator
-from concurrent.futures import ThreadPoolExecutor
-from queue import SimpleQueue
+from collections.abc import Callable
 
-from tui_agent.agent.events import Event, Listener
 from tui_agent.agent.queue import MessageQueue
 from tui_agent.interrupt import Interrupt
 
@@ -22,12 +18,13 @@ class Runner:
         on_busy: Callable[[bool], object],
         on_failure: Callable[[Exception], object],
     ) -> None:
+        """It begins paused."""
         self._queue, self._answer_queue = queue, answer_queue
         self._on_busy, self._on_failure = on_busy, on_failure
         self._changed = threading.Condition()
         self._work: deque[Work] = deque()
         self._running: Interrupt | None = None
-        self._pauses = 0
+        self._pauses = 1
         self._stalled = False  # after a failure, until the queue changes: never a hot loop
         self._closed = False
         queue.subscribe(self._wake)
@@ -41,6 +38,10 @@ class Runner:
     @property
     def busy(self) -> bool:
         return self._running is not None
+
+    @property
+    def is_at_rest(self) -> bool:
+        return not (self._running or self._pauses or self._work)
 
     def do(self, work: Work) -> None:
         """Such as a compaction. It starts when the current work has ended."""
@@ -102,45 +103,3 @@ class Runner:
             with self._changed:
                 self._running = None
                 self._changed.notify_all()
-
-
-Subscribe = Callable[[Listener], Callable[[], None]]
-
-
-def events_of(
-    run: Callable[[Interrupt], object], subscribe: Subscribe
-) -> Generator[Event, None, None]:
-    seen: SimpleQueue[Event | None] = SimpleQueue()
-    interrupt, unsubscribe = Interrupt(), subscribe(seen.put)
-    with ThreadPoolExecutor(1) as thread:
-        try:
-            running = thread.submit(run, interrupt)
-            running.add_done_callback(lambda _: seen.put(None))
-            while event := seen.get():
-                yield event
-            running.result()
-        finally:
-            unsubscribe()
-            interrupt.set()
-
-
-async def async_events_of(
-    run: Callable[[], Awaitable[object]], subscribe: Subscribe
-) -> AsyncGenerator[Event, None]:
-    loop = asyncio.get_running_loop()
-    seen: asyncio.Queue[Event | None] = asyncio.Queue()
-
-    def listen(event: Event) -> None:
-        loop.call_soon_threadsafe(seen.put_nowait, event)
-
-    unsubscribe = subscribe(listen)
-    running = asyncio.ensure_future(run())
-    running.add_done_callback(lambda _: seen.put_nowait(None))
-    try:
-        while event := await seen.get():
-            yield event
-        running.result()
-    finally:
-        unsubscribe()
-        running.cancel()
-        await asyncio.wait([running])

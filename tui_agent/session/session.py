@@ -1,124 +1,129 @@
-"""An agent in one workspace: its conversation, tools, queue and events."""
+"""One conversation at a time, as any front end drives it."""
 
-import asyncio
 import contextlib
-import functools
 import threading
-from collections.abc import AsyncGenerator, Callable, Generator, Iterable, Iterator
-from dataclasses import dataclass
-from typing import Self
+from collections.abc import Callable, Iterable, Iterator, Sequence
 
 from msgspec.structs import replace
 
 from tui_agent.agent import events
+from tui_agent.agent.agent import Agent, Run, RunResult
 from tui_agent.agent.asking import Asker
-from tui_agent.agent.branch import Branch, Prompt, Reply
-from tui_agent.agent.calls import CallRunner
-from tui_agent.agent.changes import ChangeNotes
-from tui_agent.agent.events import Listeners
-from tui_agent.agent.policy import Approvals, Approver
-from tui_agent.agent.prompt import system_prompt
-from tui_agent.agent.queue import MessageQueue
-from tui_agent.agent.secrecy import Secrecy
-from tui_agent.agent.settings import HOW_TO_SET_A_MODEL, Settings, load_settings
-from tui_agent.agent.turn import TurnLoop
+from tui_agent.agent.branch import Branch
+from tui_agent.agent.calls import Toolkit
+from tui_agent.agent.hooks import Hooks
+from tui_agent.agent.policy import Approver, Policy
+from tui_agent.agent.queue import MessageQueue, QueuedMessage
+from tui_agent.agent.settings import HOW_TO_SET_A_MODEL, ApprovalMode, Settings
 from tui_agent.errors import TuiAgentError
 from tui_agent.history.log.conversation import Conversation
-from tui_agent.history.observe.opening import open_store
-from tui_agent.history.observe.recorder import Coverage, Recorder
 from tui_agent.history.store.database import StoreError
 from tui_agent.history.undo.manager import UndoManager
-from tui_agent.history.write.recovery import take_reports
+from tui_agent.history.undo.plan import Outcome
 from tui_agent.interrupt import Interrupt, Interrupted
 from tui_agent.model.remote import RemoteModel
-from tui_agent.model.types import Model
-from tui_agent.session import runner
-from tui_agent.session.servers import McpServers
+from tui_agent.model.types import Model, ModelError
+from tui_agent.session.project import Project
+from tui_agent.session.runner import Runner, Work
+from tui_agent.session.take_back import Decider, TakeBack, carry_out
 from tui_agent.tools.base import Tool, ToolRegistry
 from tui_agent.tools.builtin import register_builtin_tools
-from tui_agent.workspace.paths import StrPath, Workspace
+from tui_agent.tools.task import TaskTool
+
+# These four are told only once `start` has been called, in order with the agent's own events.
 
 
-@dataclass(frozen=True, slots=True)
-class RunResult:
-    text: str  # the model's last reply
-    turns: tuple[int, ...]
-    interrupted: bool = False
+class Busy(events.Event, frozen=True):
+    busy: bool
 
 
-class Agent:
-    """Work happens on the thread that calls `run`. `queue` and `interrupt` suit any thread."""
+class Reloaded(events.Event, frozen=True):
+    """Another branch is current. It holds still while the listeners run, so replay it then."""
+
+
+class QueueReturned(events.Event, frozen=True):
+    """These were waiting when the turn was stopped, and are the user's again."""
+
+    messages: tuple[QueuedMessage, ...]
+
+
+class SettingsChanged(events.Event, frozen=True):
+    """The model, its effort or the approval mode."""
+
+
+class Session:
+    """Work happens on the thread that calls `run` or, after `start`, on one of its own whenever
+    the queue has something. `queue` and `interrupt` suit any thread."""
 
     def __init__(
         self,
-        project_root: StrPath | Workspace = ".",
+        project: Project,
         *,
         settings: Settings | None = None,
-        model: Model | str | None = None,
+        model: Model | None = None,
         tools: Iterable[Tool] = (),
         approver: Approver | None = None,
         queue: MessageQueue | None = None,
+        allowed: Sequence[str] = (),
+        max_rounds: int | None = None,
     ) -> None:
-        self.workspace = (
-            project_root if isinstance(project_root, Workspace) else Workspace(project_root)
-        )
-        self.settings = settings or load_settings()
-        if isinstance(model, str):
-            self.settings, model = replace(self.settings, model=model), None
+        self.project, self.workspace, self.store = project, project.workspace, project.store
+        self.secrecy, self.settings = project.secrecy, settings or project.settings
         self.queue = MessageQueue() if queue is None else queue
-        self.secrecy = Secrecy()
-        self.on_touch: Callable[[str], None] = lambda path: None  # from the watcher's thread
-        self._working = threading.Lock()
-        self._interrupt = Interrupt()
-        self._listeners = Listeners(on_failure=self.interrupt)
-        self._emit = self._listeners.emit
-        self._system = functools.cache(lambda: self.secrecy.clean(system_prompt(self.workspace)))
-        self._asker: Asker | None = None
-        self.store = open_store(self.workspace, self.settings.budgets)
-        try:
-            self._set_up_tools(tools, approver)
-            self.use_model(self.settings, model)
-            self._enter(Conversation.start(self.store))
-        except BaseException:
-            self.store.close()
-            raise
-
-    def _set_up_tools(self, own_tools: Iterable[Tool], approver: Approver | None) -> None:
-        def report(now: Coverage) -> None:
-            self._emit(events.CoverageChanged(now.progress, now.problem, now.files_left_out))
-
-        store, settings = self.store, self.settings
-        self.registry = ToolRegistry(store)
+        self.registry = ToolRegistry(self.store)
         self.jobs = register_builtin_tools(self.registry, self.workspace, self.secrecy.environment)
-        for tool in own_tools:
-            self.registry.register_tool(tool.join(self.workspace))
-        self.servers = McpServers(settings.mcp, self.workspace, self.registry, self._emit)
-        self.approvals = Approvals(settings.approve, store.folder / "allowed.json", approver)
-        self.recorder = Recorder(store, settings.budgets, report, lambda path: self.on_touch(path))
-        self._calls = CallRunner(
-            store, self.registry, self.recorder, self.approvals, self.secrecy, self._emit
+        task = TaskTool(self.workspace, lambda prompt, call: self._agent.delegate(prompt, call))
+        for tool in (task, *(each.join(self.workspace) for each in tools)):
+            self.registry.register_tool(tool)
+        self.policy = Policy(
+            self.store, project.recorder, self.secrecy, self.settings.approve, approver, allowed
         )
-
-    def __enter__(self) -> Self:
-        return self
-
-    def __exit__(self, *_: object) -> None:
-        self.close()
+        self._kit = Toolkit(
+            store=self.store,
+            registry=self.registry,
+            recorder=project.recorder,
+            policy=self.policy,
+            hooks=Hooks(self.settings.hooks, self.workspace),
+            secrecy=self.secrecy,
+        )
+        self._max_rounds = max_rounds
+        self._served: set[str] = set()
+        self._working = threading.Lock()
+        self._interrupt: Interrupt | None = None  # of the work that is running
+        self._runner: Runner | None = None
+        self._listeners = events.Listeners(on_failure=self.interrupt)
+        self._emit = self._listeners.emit
+        self._asker: Asker | None = None
+        self.use_model(self.settings, model)
+        self._enter(Conversation.start(self.store))
+        project.listeners.append(self._emit)
 
     def close(self) -> None:
-        """Ends the running turn, background jobs and MCP servers."""
+        """Ends the running turn and background jobs."""
         self.interrupt()
+        if self._runner:
+            self._runner.close()
         with self._working:
+            if self._emit not in self.project.listeners:
+                return
+            self.project.listeners.remove(self._emit)
             self.jobs.close()
-            self.servers.close()
-            self.recorder.close()
+            self.policy.close()
             if isinstance(self.model, RemoteModel):
                 self.model.close()
-            self.store.close()
+            with contextlib.suppress(StoreError):
+                self.conversation.release()
 
     def subscribe(self, listener: events.Listener) -> Callable[[], None]:
         """`listener` runs on the working threads, so keep it quick. Returns how to stop."""
         return self._listeners.add(listener)
+
+    def warm_up(self) -> None:
+        """On a spare thread: what a first turn needs, most urgent first."""
+        if isinstance(self.model, RemoteModel):
+            self.model.warm_up()
+        self.project.start_background_work()
+        self.policy.warm_up()
 
     @property
     def model(self) -> Model | None:
@@ -126,30 +131,42 @@ class Agent:
 
     def use_model(self, settings: Settings, model: Model | None = None) -> None:
         """Takes effect with the next turn."""
-        self.settings = settings
         self.secrecy.guard(settings)
         if model is None and settings.model:
             model = RemoteModel(settings.endpoint())
-        if model is None:
-            self._asker = None
-            return
-        self._asker = Asker(
-            model=model,
-            settings=settings,
-            system=self._system,
-            tools=self._calls.specs,
-            secrecy=self.secrecy,
-            emit=self._emit,
-            on_compacted=self._restore_sightings,
-        )
+        self.settings = replace(settings, approve=self.policy.mode)
+        self._asker = None
+        if model is not None:
+            self._asker = Asker(
+                model=model,
+                settings=settings,
+                system=lambda: self.project.system_prompt,
+                tools=self._kit.specs,
+                secrecy=self.secrecy,
+                emit=self._emit,
+            )
+        self._tell(SettingsChanged())
+
+    def set_mode(self, mode: ApprovalMode) -> None:
+        self.policy.set_mode(mode)
+        self.settings = replace(self.settings, approve=mode)
+        self._tell(SettingsChanged())
+
+    @property
+    def branch(self) -> Branch:
+        return self._agent.branch
+
+    @property
+    def conversation(self) -> Conversation:
+        return self.branch.conversation
 
     def new_conversation(self) -> None:
-        with self._exclusively():
+        with self._paused(), self._exclusively():
             self._enter(Conversation.start(self.store), leaving=self.conversation)
 
     def resume(self, conversation_id: int | None = None) -> None:
         """Go on with a stored conversation: by default the workspace's latest."""
-        with self._exclusively():
+        with self._paused(), self._exclusively():
             conversation = Conversation.latest(self.store)
             if conversation_id is not None:
                 conversation = Conversation(self.store, conversation_id)
@@ -159,38 +176,59 @@ class Agent:
             self._enter(conversation, leaving=self.conversation)
 
     def _enter(self, conversation: Conversation, leaving: Conversation | None = None) -> None:
-        branch = Branch(conversation)
-        branch.follow_head()
-        self.conversation, self.branch, self.undo = conversation, branch, UndoManager(conversation)
-        self._restore_sightings()
-        self._changes = ChangeNotes(self.workspace, self.registry, self.recorder)
+        agent = Agent(conversation, self._kit, self._emit)
+        if not agent.follow_head():
+            agent.branch.restore_memory()
+        self._agent, self.undo = agent, UndoManager(conversation)
         if leaving and leaving != conversation:
             leaving.release()
+        self._show_branch()
 
-    def _restore_sightings(self) -> None:
-        self.registry.memory(self.workspace).restore(self.branch.sightings())
+    def run(self, prompt: str | None = None, interrupt: Interrupt | None = None) -> RunResult:
+        """Work until `prompt` and everything queued is answered. Raises `TuiAgentError`."""
+        with self._busy(interrupt) as stop:
+            if prompt is not None:
+                self.queue.put(prompt)
+            return self._answer(stop)
 
-    def follow_head(self) -> bool:
-        """Catch up with undos. True if the conversation has moved."""
-        if moved := self.branch.follow_head():
-            self._restore_sightings()
-            self._changes = ChangeNotes(self.workspace, self.registry, self.recorder)
-        return moved
+    def retry(self, interrupt: Interrupt | None = None) -> RunResult:
+        """Go on with a turn that failed or was interrupted before the model's last word."""
+        with self._busy(interrupt) as stop:
+            if (turn := self._agent.unanswered_turn()) is None:
+                raise TuiAgentError("Nothing is waiting for the model's answer.")
+            return self._answer(stop, resuming=turn)
 
-    def measure_context(self) -> None:
-        if self._asker:
-            self._emit(events.ContextMeasured(self._asker.tokens(self.branch), None))
-
-    def start_background_work(self) -> None:
-        """The baseline and MCP servers. The first turn starts them if nothing has."""
-        for report in take_reports(self.store):
-            self._emit(events.Notice(report, "warning"))
-        self.recorder.start()
-        self.servers.start()
+    def compact(self, interrupt: Interrupt | None = None) -> None:
+        """Replace, for the model, all but the latest messages with a summary."""
+        with self._busy(interrupt) as stop, contextlib.suppress(Interrupted):
+            if self._asker is None:
+                raise TuiAgentError(HOW_TO_SET_A_MODEL)
+            turn = self.conversation.head_turn
+            if turn is None or not self._asker.compact(self.branch, turn, stop, keep=0):
+                raise TuiAgentError("There is nothing to compact.")
+            self._emit(events.ContextMeasured(self._asker.tokens(self.branch), self._asker.window))
 
     def interrupt(self) -> None:
         """Stop the running turn, leaving a valid history. Waiting messages stay in the queue."""
-        self._interrupt.set()
+        if self._runner:
+            self._runner.interrupt()
+        if interrupt := self._interrupt:
+            interrupt.set()
+
+    def _answer(self, interrupt: Interrupt, resuming: int = 0) -> RunResult:
+        self.project.start_background_work()
+        with contextlib.suppress(Interrupted):
+            self.project.servers.wait_until_ready(interrupt)
+        # A server's list can change, and is taken only here so that a turn sees one set of tools.
+        tools, served = self.registry.tools, dict(self.project.served.tools)
+        for name in self._served - served.keys():
+            del tools[name]
+        self._served = {name for name in served if name in self._served or name not in tools}
+        tools.update({name: tool for name, tool in served.items() if name in self._served})
+        run = Run(
+            queue=self.queue, asker=self._asker, interrupt=interrupt, max_rounds=self._max_rounds
+        )
+        return self._agent.answer(run, resuming)
 
     @contextlib.contextmanager
     def _exclusively(self) -> Iterator[None]:
@@ -204,86 +242,94 @@ class Agent:
     @contextlib.contextmanager
     def _busy(self, interrupt: Interrupt | None) -> Iterator[Interrupt]:
         with self._exclusively():
-            self._interrupt = interrupt or Interrupt()
-            self.conversation.set_busy(True)
+            self._interrupt = interrupt = interrupt or Interrupt()
             try:
-                if self.follow_head():
-                    self._emit(events.ConversationMoved())
-                yield self._interrupt
+                self.conversation.set_busy(True)
+                self._follow_outside_undo()
+                yield interrupt
             except (StoreError, KeyboardInterrupt):
                 # Either can strike between memory and the store, and the store is right.
                 self.branch.follow_head()
-                self._restore_sightings()
+                self.branch.restore_memory()
                 raise
             finally:
+                self._interrupt = None
                 self.conversation.set_busy(False)
                 self._listeners.raise_failure()
 
-    def run(self, prompt: str | None = None, interrupt: Interrupt | None = None) -> RunResult:
-        """Work until `prompt` and everything queued is answered. Raises `TuiAgentError`."""
-        with self._busy(interrupt) as stop:
-            if prompt is not None:
-                self.queue.put(prompt)
-            return self._run_turns(stop)
-
-    async def arun(self, prompt: str | None = None) -> RunResult:
-        """`run` on another thread. Cancelling it interrupts the turn."""
-        interrupt = Interrupt()
-        running = asyncio.ensure_future(asyncio.to_thread(self.run, prompt, interrupt))
+    def start(self) -> None:
+        """From now on, answer whatever is put in the queue. Failures become notices."""
+        self._runner = Runner(
+            self.queue,
+            lambda interrupt: self.run(interrupt=interrupt),
+            lambda busy: self._emit(Busy(busy)),
+            self._report_failure,
+        )
         try:
-            return await asyncio.shield(running)
-        except asyncio.CancelledError:
-            interrupt.set()
-            await asyncio.wait([running])
-            raise
+            if self.branch.entries:
+                self._show_branch()
+        finally:
+            self._runner.resume()
 
-    def stream(self, prompt: str | None = None) -> Generator[events.Event, None, None]:
-        """`run` on another thread, as its events. Closing it interrupts the turn."""
-        return runner.events_of(functools.partial(self.run, prompt), self.subscribe)
+    @property
+    def busy(self) -> bool:
+        return self._runner.busy if self._runner else self._working.locked()
 
-    def astream(self, prompt: str | None = None) -> AsyncGenerator[events.Event, None]:
-        return runner.async_events_of(functools.partial(self.arun, prompt), self.subscribe)
+    def soon(self, work: Work) -> None:
+        """Such as a compaction: after the running turn if started, else here and now."""
+        if self._runner:
+            self._runner.do(work)
+        else:
+            work(Interrupt())
 
-    def retry(self, interrupt: Interrupt | None = None) -> RunResult:
-        """Go on with a turn that failed or was interrupted before the model's last word."""
-        with self._busy(interrupt) as stop:
-            turn = self.conversation.head_turn
-            last = next(
-                (e for e in reversed(self.branch.entries) if isinstance(e, Prompt | Reply)), None
-            )
-            answered = last is None or (isinstance(last, Reply) and not last.message.calls)
-            if answered or turn is None or turn != self.conversation.newest_turn:
-                raise TuiAgentError("Nothing is waiting for the model's answer.")
-            return self._run_turns(stop, resuming=turn)
+    def take_back(self, wish: TakeBack, decider: Decider) -> Outcome:
+        """Interrupts a running turn first. It blocks while `decider` asks."""
+        with self._paused():
+            outcome = carry_out(self.undo, wish, decider)
+            if self._agent.follow_head():
+                self._show_branch()
+        return outcome
 
-    def _run_turns(self, interrupt: Interrupt, resuming: int = 0) -> RunResult:
-        loops: list[TurnLoop] = []
-        with contextlib.suppress(Interrupted):
-            self.start_background_work()
-            self.servers.wait_until_ready(interrupt)
-            while resuming or len(self.queue):
-                loop = TurnLoop(
-                    branch=self.branch,
-                    queue=self.queue,
-                    asker=self._asker,
-                    calls=self._calls,
-                    changes=self._changes,
-                    secrecy=self.secrecy,
-                    emit=self._emit,
-                    interrupt=interrupt,
-                )
-                loops.append(loop)
-                loop.run(resuming=resuming)
-                resuming = 0
-        turns = tuple(loop.number for loop in loops if loop.number)
-        return RunResult(loops[-1].text if loops else "", turns, interrupt.is_set)
+    def look_for_outside_undo(self) -> int | None:
+        """Follow a head that another process has moved. Returns the latest take-back, which may
+        have changed only files. A failure is left for the next turn to report."""
+        if self._runner and self._runner.is_at_rest:
+            # An undo holds the lock from its first file until it has moved the head.
+            with contextlib.suppress(TuiAgentError, OSError), self.store.lock():
+                if self.conversation.head_turn != next(reversed(self.branch.turns), None):
+                    self._runner.do(lambda _: self._follow_outside_undo())
+                return self.conversation.last_take_back
+        return None
 
-    def compact(self, interrupt: Interrupt | None = None) -> None:
-        """Replace, for the model, all but the latest messages with a summary."""
-        with self._busy(interrupt) as stop, contextlib.suppress(Interrupted):
-            if self._asker is None:
-                raise TuiAgentError(HOW_TO_SET_A_MODEL)
-            turn = self.conversation.head_turn
-            if turn is None or not self._asker.compact(self.branch, turn, stop, keep=0):
-                raise TuiAgentError("There is nothing to compact.")
-            self._emit(events.ContextMeasured(self._asker.tokens(self.branch), self._asker.window))
+    def _follow_outside_undo(self) -> None:
+        if self._agent.follow_head():
+            self._show_branch()
+            self._emit(events.ConversationMoved())
+
+    @contextlib.contextmanager
+    def _paused(self) -> Iterator[None]:
+        if self._runner is None:
+            yield
+            return
+        try:
+            if not self._runner.pause():
+                self._tell(QueueReturned(tuple(self.queue.clear())))
+                self._runner.wait_until_idle()
+            yield
+        finally:
+            self._runner.resume()
+
+    def _show_branch(self) -> None:
+        self._tell(Reloaded())
+        if self._runner and self._asker:
+            self._emit(events.ContextMeasured(self._asker.tokens(self.branch), None))
+
+    def _tell(self, event: events.Event) -> None:
+        if self._runner:
+            self._emit(event)
+
+    def _report_failure(self, error: Exception) -> None:
+        text = str(error) if isinstance(error, TuiAgentError | OSError) else repr(error)
+        if isinstance(error, ModelError):
+            text += " Your message is kept: /retry sends it again."
+        self._emit(events.Notice(self.secrecy.clean(text), "error"))

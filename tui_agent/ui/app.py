@@ -21,7 +21,7 @@ from tui_agent.ui.opening import Opening
 from tui_agent.workspace.system import ENDING_SIGNALS
 
 if TYPE_CHECKING:
-    from tui_agent.ui.session import Session
+    from tui_agent.ui.driver import Driver
 
 _QUIT_SECONDS = 1.5
 
@@ -38,7 +38,7 @@ class AgentApp(App[Literal["demo"]], inherit_bindings=False):
         self.opening = opening
         self.failure: str | None = None  # why it could not start
         self.animation_level = "none"
-        self._session: Session | None = None
+        self.driver: Driver | None = None
         self._starting = threading.Lock()
         self._last_cancel = -_QUIT_SECONDS
         for theme in THEMES:
@@ -62,15 +62,15 @@ class AgentApp(App[Literal["demo"]], inherit_bindings=False):
         """All that is slow to import loads here, on another thread, behind the first paint."""
         try:
             problems = await self._remap_keys() if self.opening.settings.keys else []
-            session = await asyncio.to_thread(self._open_session)
-            await session.attach()
+            driver = await asyncio.to_thread(self._open_session)
+            await driver.attach()
             if problems:
                 self.main.say("\n".join(problems), "warning")
-            self.main.join(session)
+            self.main.join(driver)
             if self.opening.demo:
                 from tui_agent.ui.demo_guide import DemoGuide
 
-                DemoGuide(session).begin()
+                DemoGuide(driver).begin()
             await asyncio.to_thread(self._warm_up)
         except (TuiAgentError, OSError) as error:
             self.failure = str(error)
@@ -91,28 +91,28 @@ class AgentApp(App[Literal["demo"]], inherit_bindings=False):
         return problems
 
     def on_app_focus(self) -> None:
-        if self.main.session:
-            self.main.session.look_for_outside_undo()
+        if self.driver and self.main.engine:
+            self.driver.look_for_outside_undo()
 
-    def _open_session(self) -> "Session":
+    def _open_session(self) -> "Driver":
         with self._starting:
             from tui_agent.session.demo import DemoModel
-            from tui_agent.ui.session import Session
+            from tui_agent.ui.driver import Driver
 
             model = DemoModel(self.main.queue) if self.opening.demo else None
-            self._session = Session(self.main, self.opening, model)
-            return self._session
+            self.driver = Driver(self.main, self.opening, model)
+            return self.driver
 
     def _warm_up(self) -> None:
         with self._starting:  # an early quit must not close what is half started
-            if self._session:
-                self._session.warm_up()
+            if self.driver:
+                self.driver.warm_up()
 
     def end_session(self) -> None:
         with self._starting:
-            if self._session:
-                self._session.close(self.main.unsent())
-                self._session = None
+            if self.driver:
+                self.driver.close(self.main.unsent())
+                self.driver = None
 
     def action_cancel(self) -> None:
         main, now = self.main, time.monotonic()

@@ -6,8 +6,8 @@ from tui_agent.agent import events
 from tui_agent.history.log.records import OperationKind
 from tui_agent.history.undo.plan import Outcome
 from tui_agent.session.demo import CLIENT
+from tui_agent.ui.driver import Driver
 from tui_agent.ui.frames import Frames
-from tui_agent.ui.session import Session
 
 # What to say, and what to put in the input if it is empty.
 _STEPS = (
@@ -40,23 +40,23 @@ _HAND_EDIT = b"\n\n# My own note, written by hand.\n"
 
 
 class DemoGuide:
-    def __init__(self, session: Session) -> None:
-        self._session = session
+    def __init__(self, driver: Driver) -> None:
+        self._driver = driver
         self._line = Static(markup=False, id="demo-guide")
         self._step = 0
 
     def begin(self) -> None:
-        screen = self._session.screen
+        screen = self._driver.screen
         screen.mount(self._line, before=screen.status)
-        self._session.agent.subscribe(Frames(self._follow).put)
-        self._session.on_taken_back = self._taken_back
+        self._driver.session.subscribe(Frames(self._follow).put)
+        self._driver.on_taken_back = self._taken_back
         self._show(0)
 
     def _show(self, step: int) -> None:
         self._step = step
         text, suggestion = _STEPS[step]
         self._line.update(f"Demo {step + 1}/{len(_STEPS)}: {text}")
-        composer = self._session.screen.composer
+        composer = self._driver.screen.composer
         if composer.text in (each for _, each in _STEPS):
             composer.clear()
         if not composer.text:
@@ -73,6 +73,6 @@ class DemoGuide:
         if self._step in (2, 4) and outcome.plan.kind is OperationKind.UNDO:
             self._show(self._step + 1)
         elif self._step == 3 and outcome.plan.kind is OperationKind.REDO:
-            with (self._session.agent.workspace.root / CLIENT).open("ab") as file:
+            with (self._driver.session.workspace.root / CLIENT).open("ab") as file:
                 file.write(_HAND_EDIT)
             self._show(4)

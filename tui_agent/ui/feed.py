@@ -1,43 +1,13 @@
 """Showing the agent's events: in the transcript, the status line and the timeline."""
 
-import contextlib
 import time
-from typing import TYPE_CHECKING
 
 from tui_agent.agent import events
-from tui_agent.errors import TuiAgentError
-from tui_agent.session.replay import replay
-from tui_agent.session.session import Agent
-from tui_agent.ui.timeline.browser import Review
+from tui_agent.session.session import Busy, QueueReturned, Session, SettingsChanged
+from tui_agent.ui.main_screen import MainScreen
+from tui_agent.ui.timeline.browser import Browser
 from tui_agent.ui.transcript.blocks import Block, NoticeBlock
-from tui_agent.ui.transcript.builder import BlockBuilder, blocks_of
-
-if TYPE_CHECKING:
-    from tui_agent.ui.main_screen import MainScreen
-
-
-class Moved(events.Event, frozen=True):
-    """The whole transcript as it now is, in order with the agent's own events."""
-
-    blocks: list[Block]
-
-
-def moved(agent: Agent) -> Moved:
-    """On the agent's thread, so that no turn adds to the branch meanwhile."""
-    return Moved(blocks_of(agent.store, replay(agent.branch)))
-
-
-def look(agent: Agent) -> tuple[bool, int | None]:
-    """Whether the head has moved, and the last take-back, which may have changed only files.
-
-    It changes nothing, and so suits any thread. A failure is left for the next turn to report.
-    """
-    # An undo holds the lock from its first file until it has moved the head.
-    with contextlib.suppress(TuiAgentError, OSError), agent.store.lock():
-        conversation, last = agent.conversation, agent.branch.turns[-1:]
-        return conversation.head_turn != (last[0] if last else None), conversation.last_take_back
-    return False, None
-
+from tui_agent.ui.transcript.builder import BlockBuilder
 
 _TICK_SECONDS = 0.2
 _MOVED = "An undo or redo from outside this screen has moved the conversation."
@@ -50,18 +20,18 @@ _ACTIVITIES: dict[type[events.Event], str] = {
 }
 
 
-class Busy(events.Event, frozen=True):
-    """From the runner, in order with the agent's own events."""
+class Shown(events.Event, frozen=True):
+    """The whole transcript as it now is, in order with the agent's own events."""
 
-    busy: bool
+    blocks: list[Block]
 
 
 class Feed:
-    def __init__(self, screen: "MainScreen", agent: Agent, review: Review) -> None:
+    def __init__(self, screen: MainScreen, session: Session, browser: Browser) -> None:
         self.busy = False
-        self._screen, self._agent, self._review = screen, agent, review
+        self._screen, self._session, self._browser = screen, session, browser
         self._changed: dict[Block, None] = {}
-        self._builder = BlockBuilder(agent.store, screen.transcript.add, self._changed.setdefault)
+        self._builder = BlockBuilder(session.store, screen.transcript.add, self._changed.setdefault)
         self._ticker = screen.set_interval(_TICK_SECONDS, self._tick, pause=True)
         self._last_drawn = 0.0
 
@@ -91,15 +61,22 @@ class Feed:
         match event:
             case Busy(busy):
                 self._set_busy(busy)
-            case Moved(blocks):
+            case Shown(blocks):
                 self._changed.clear()
                 self._screen.transcript.replace_all(blocks)
+                self._browser.reload()
+            case events.ConversationMoved():
                 self._screen.say(_MOVED, "warning")
-                self._review.reload()
+            case QueueReturned(messages) if messages:
+                self._screen.composer.fill(*(each.as_typed for each in messages))
+            case SettingsChanged():
+                settings = self._session.settings
+                window = status.status.window if settings.model == status.status.model else None
+                status.set(model=settings.model, approve=settings.approve, window=window)
             case events.CallStarted():
                 status.set(activity=f"running {event.tool}")
             case events.CallFinished() | events.TurnStarted() | events.TurnEnded():
-                self._review.turn_changed(event.turn)
+                self._browser.turn_changed(event.turn)
             case events.ContextMeasured():
                 status.set(tokens=event.tokens, window=event.window or status.status.window)
             case events.CoverageChanged():
@@ -111,12 +88,12 @@ class Feed:
 
     def _set_busy(self, busy: bool) -> None:
         self.busy = busy
-        running = self._agent.jobs.running
+        running = self._session.jobs.running
         activity = "working" if busy else ""
         self._screen.status.set(activity=activity, since=time.monotonic(), jobs=running)
         if busy:
             self._ticker.resume()
         else:
             self._ticker.pause()
-            if self._agent.settings.bell and not self._screen.app.app_focus:
+            if self._session.settings.bell and not self._screen.app.app_focus:
                 self._screen.app.bell()

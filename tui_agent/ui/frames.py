@@ -1,10 +1,13 @@
 """Carrying what other threads report to the event loop, one batch a frame."""
 
 import asyncio
+import concurrent.futures
 import contextlib
 import threading
-from collections.abc import Callable
-from typing import Generic, TypeVar
+from collections.abc import Callable, Coroutine
+from typing import Any, Generic, TypeVar
+
+from tui_agent.interrupt import Interrupt, Interrupted
 
 FRAME_SECONDS = 1 / 30
 _Item = TypeVar("_Item")
@@ -39,3 +42,15 @@ class Frames(Generic[_Item]):
             batch, self._waiting = self._waiting, []
         if batch:
             self._draw(batch)
+
+
+def wait_on(
+    loop: asyncio.AbstractEventLoop, asking: Coroutine[Any, Any, _Item], interrupt: Interrupt
+) -> _Item:
+    """For a working thread that cannot go on without the user's answer."""
+    future = asyncio.run_coroutine_threadsafe(asking, loop)
+    try:
+        with interrupt.waking(future.cancel):
+            return future.result()
+    except concurrent.futures.CancelledError:
+        raise Interrupted from None

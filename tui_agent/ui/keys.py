@@ -47,7 +47,7 @@ MAIN_KEYS = (
         "shift+tab",
         "main.approve",
         "Approval",
-        "Cycle what runs unasked: ask, edits, all.",
+        "Cycle what runs unasked: auto, plan, ask, edits.",
         action="command('/approve')",
     ),
     key("tab", "main.next_pane", "Next pane", "Move to the next pane.", action="app.focus_next"),

@@ -2,7 +2,7 @@
 
 import asyncio
 import time
-from typing import TYPE_CHECKING, ClassVar, Literal
+from typing import TYPE_CHECKING, ClassVar, Literal, Protocol
 
 from textual.app import ComposeResult
 from textual.binding import BindingType
@@ -29,7 +29,6 @@ from tui_agent.ui.transcript.view import Transcript
 if TYPE_CHECKING:
     from tui_agent.agent.policy import Answer, Question
     from tui_agent.ui.input.question import Choice, QuestionPanel
-    from tui_agent.ui.session import Session
 
 _DOUBLE_PRESS_SECONDS = 1.0
 _QUEUE_SECONDS = 0.05  # a message that is delivered at once never flashes up as queued
@@ -39,6 +38,21 @@ NO_MODEL = (
     "  /demo   is a two-minute tour with a scripted model, and needs no key\n"
     "Or start with TUI_AGENT_MODEL, OPENAI_API_KEY and OPENAI_BASE_URL set."
 )
+
+
+class Engine(Protocol):
+    """What is behind the screen, once that has loaded."""
+
+    @property
+    def busy(self) -> bool: ...
+
+    def interrupt(self) -> None: ...
+
+    def close_browser(self) -> bool: ...
+
+    def keep_unsent(self, text: str) -> None: ...
+
+    async def run_command(self, line: str) -> None: ...
 
 
 class MainScreen(Screen[None]):
@@ -54,13 +68,13 @@ class MainScreen(Screen[None]):
         self.completions = Completions()
         self.composer = Composer(self.completions)
         self.status = StatusLine()
-        self.session: Session | None = None
+        self.engine: Engine | None = None
         self.remapped: dict[str, str] = {}  # keys by binding id
         self._opening = opening
         self._queue_view = QueueView()
         self._submissions = Submissions(self._send, self._run_command, self.run_worker)
         self._question: QuestionPanel | None = None
-        self._has_session = asyncio.Event()
+        self._has_engine = asyncio.Event()
         self._last_escape = -_DOUBLE_PRESS_SECONDS
 
     def compose(self) -> ComposeResult:
@@ -87,9 +101,9 @@ class MainScreen(Screen[None]):
             key=lambda each: (self.panes not in each.ancestors, each is not self.composer),
         )
 
-    def join(self, session: "Session") -> None:
-        self.session = session
-        self._has_session.set()
+    def join(self, engine: Engine) -> None:
+        self.engine = engine
+        self._has_engine.set()
         self._show_queue()
 
     def say(self, text: str, level: Literal["info", "warning", "error"] = "info") -> None:
@@ -109,9 +123,9 @@ class MainScreen(Screen[None]):
             self.composer.focus()
         self._queue_view.show(waiting)
         self.composer.has_queued = bool(waiting)
-        if self.session:
+        if self.engine:
             # A draft saved now would be stale by the next key, and come back cut short.
-            self.session.keep_unsent(self.unsent(with_draft=self.composer.holds_returned_text))
+            self.engine.keep_unsent(self.unsent(with_draft=self.composer.holds_returned_text))
 
     def return_queue_to_input(self) -> None:
         if waiting := self.queue.clear():
@@ -138,11 +152,9 @@ class MainScreen(Screen[None]):
         self.transcript.scroll_to_end()
 
     async def _run_command(self, line: str) -> None:
-        await self._has_session.wait()
-        from tui_agent.ui.commands.registry import run_command
-
-        assert self.session is not None
-        await run_command(self.session, line)
+        await self._has_engine.wait()
+        assert self.engine is not None
+        await self.engine.run_command(line)
 
     def action_command(self, line: str) -> None:
         self.run_worker(self._run_command(line))
@@ -158,11 +170,9 @@ class MainScreen(Screen[None]):
 
     def on_composer_escaped(self) -> None:
         now = time.monotonic()
-        if self.session and self.session.review.is_open:
-            self.session.review.close()
-        elif self.interrupt():
+        if (self.engine and self.engine.close_browser()) or self.interrupt():
             return
-        elif now - self._last_escape < _DOUBLE_PRESS_SECONDS:
+        if now - self._last_escape < _DOUBLE_PRESS_SECONDS:
             self._last_escape = -_DOUBLE_PRESS_SECONDS
             self.action_command("/rewind")
         else:
@@ -170,10 +180,10 @@ class MainScreen(Screen[None]):
 
     def interrupt(self) -> bool:
         """False if there was nothing to interrupt."""
-        busy = bool(len(self.queue) or (self.session and self.session.busy))
+        busy = bool(len(self.queue) or (self.engine and self.engine.busy))
         self.return_queue_to_input()  # first, so that none is delivered behind the interrupt
-        if self.session:
-            self.session.runner.interrupt()
+        if self.engine:
+            self.engine.interrupt()
         return busy
 
     def on_composer_queue_wanted(self) -> None:

@@ -1,6 +1,7 @@
 import pytest
 
 from tests.support.timeline import numbered, reviewing
+from tui_agent.session import take_back
 from tui_agent.text.merge import merge
 from tui_agent.ui.dialogs import conflict
 from tui_agent.ui.dialogs.conflict import has_markers
@@ -30,7 +31,7 @@ def two_files(project):
 
 
 async def starts_undo(user):
-    user.review.undo()
+    user.review.take_back(take_back.undo())
     await user.sees("Enter choose")
 
 

@@ -100,10 +100,10 @@ async def test_the_palette_runs_a_command_and_shift_tab_cycles_approval(open_app
         await user.sends("theme")
         await user.sees(lambda: (home / "config.toml").exists())
         assert not user.app.current_theme.dark
-        await user.presses("shift+tab")
-        await user.sees("approve: all")
-        await user.presses("shift+tab")
-        await user.sees("approve: ask")
+        await user.sends("/approve auto")
+        for mode in ("plan", "ask", "edits", "auto"):
+            await user.presses("shift+tab")
+            await user.sees(f"approve: {mode}")
 
 
 async def test_escape_twice_opens_rewind_and_can_bring_the_prompt_back(open_app):

@@ -90,7 +90,7 @@ async def test_a_question_behind_a_dialog_is_announced_until_it_can_be_seen(open
         await user.presses("ctrl+y", "enter", "ctrl+c")
         await user.sees(lambda: "^Y allow" in user.screen and "The agent is" not in user.screen)
 
-        assert user.main.session.busy and len(server.requests) == 1
+        assert user.main.engine.busy and len(server.requests) == 1
 
 
 async def test_nothing_allows_while_a_refusal_is_being_written(open_app, server):

@@ -4,6 +4,7 @@ import pytest
 
 from tests.support.screens import assert_snapshot
 from tests.support.timeline import NARROW, WIDE, reviewing
+from tui_agent.session import take_back
 
 CLIENT = '''"""A small HTTP client."""
 
@@ -50,14 +51,14 @@ async def timeline(user):
 
 
 async def preview(user):
-    user.review.undo()
+    user.review.take_back(take_back.undo())
     await user.sees("Enter apply")
     await user.presses("down")
     await user.sees("timeout = 5")
 
 
 async def conflict(user):
-    user.review.revert(3, ["net/client.py"])
+    user.review.take_back(take_back.revert(3, ["net/client.py"]))
     await user.follows_hint("Enter apply", "enter")
     await user.sees("Result: merge")
 
@@ -66,7 +67,7 @@ async def overlap(user):
     project = user.app.project
     project.save("net/client.py", project.text("net/client.py").replace("30", "60"))
     project.save("README.md", b"\0binary now")
-    user.review.undo()
+    user.review.take_back(take_back.undo())
     await user.follows_hint("Enter apply", "enter")
     await user.follows_hint("] next file", "]")
     await user.sees("Result: hunk by hunk")

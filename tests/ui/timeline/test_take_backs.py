@@ -2,6 +2,7 @@ import pytest
 
 from tests.support.timeline import numbered, reviewing
 from tui_agent.history.undo.manager import UndoManager
+from tui_agent.session import take_back
 
 
 @pytest.fixture
@@ -14,10 +15,10 @@ def edited(project):
 
 async def test_a_plain_undo_asks_nothing_and_redo_brings_it_back(edited):
     async with reviewing(edited) as user:
-        user.review.undo()
+        user.review.take_back(take_back.undo())
         await user.sees_taken_back()
         assert edited.text("a.txt") == numbered()
-        user.review.redo()
+        user.review.take_back(take_back.redo())
         await user.sees_taken_back(2)
         assert edited.text("a.txt") == numbered(_3="agent")
 
@@ -28,7 +29,7 @@ async def test_quick_undos_run_in_order(project):
         project.write("a.txt", f"{number}\n")
     async with reviewing(project) as user:
         for _ in range(4):
-            user.review.undo()
+            user.review.take_back(take_back.undo())
         await user.sees("There is no turn to undo.")
         assert [each.plan.title[-1] for each in user.app.outcomes] == ["3", "2", "1"]
         assert project.tree() == {}
@@ -37,7 +38,7 @@ async def test_quick_undos_run_in_order(project):
 async def test_one_key_after_undo_keeps_a_hand_edit(edited):
     edited.save("a.txt", numbered(_3="agent", _30="mine"))
     async with reviewing(edited) as user:
-        user.review.undo()
+        user.review.take_back(take_back.undo())
         await user.follows_hint("Enter choose", "enter")
         await user.sees_taken_back()
         assert edited.text("a.txt") == numbered(_30="mine")
@@ -47,11 +48,11 @@ async def test_one_key_after_undo_keeps_a_hand_edit(edited):
 async def test_cancelling_writes_nothing_and_drops_the_undos_behind_it(edited):
     edited.save("a.txt", numbered(_3="agent", _30="mine"))
     async with reviewing(edited) as user:
-        user.review.undo()
-        user.review.undo()
+        user.review.take_back(take_back.undo())
+        user.review.take_back(take_back.undo())
         await user.follows_hint("Esc cancel", "escape")
         await user.sees(lambda: not user.app.is_paused)
-        user.review.redo()
+        user.review.take_back(take_back.redo())
         await user.sees("nothing to redo")
         assert (user.app.pauses, user.app.outcomes) == (2, [])
         assert edited.text("a.txt") == numbered(_3="agent", _30="mine")
@@ -64,9 +65,9 @@ async def test_a_failing_disk_is_reported_and_the_next_undo_works(edited, monkey
     async with reviewing(edited) as user:
         with monkeypatch.context() as patch:
             patch.setattr(UndoManager, "apply", fail)
-            user.review.undo()
+            user.review.take_back(take_back.undo())
             await user.sees(lambda: user.app.said == [("error", "The disk is gone")])
-        user.review.undo()
+        user.review.take_back(take_back.undo())
         await user.sees_taken_back()
 
 
@@ -74,7 +75,7 @@ async def test_a_commands_changes_are_previewed_and_can_be_left_out(project):
     project.turn()
     project.shell("echo one > a.txt; echo two > b.txt")
     async with reviewing(project) as user:
-        user.review.undo()
+        user.review.take_back(take_back.undo())
         await user.sees("2 paths will change")
         await user.presses("down")
         await user.sees("− two")
@@ -91,7 +92,7 @@ async def test_unattributed_changes_start_unticked(project):
     project.shell("echo one > a.txt; echo two > b.txt")
     project.store.rows("UPDATE effects SET origin = 'unattributed' WHERE path = ?", b"b.txt")
     async with reviewing(project) as user:
-        user.review.undo()
+        user.review.take_back(take_back.undo())
         await user.sees("[ ] leave   b.txt")
         assert "unattributed" in user.line_with("b.txt")
         await user.presses("a", "enter")
@@ -101,7 +102,7 @@ async def test_unattributed_changes_start_unticked(project):
 
 async def test_a_file_saved_during_the_preview_becomes_a_conflict(edited):
     async with reviewing(edited) as user:
-        user.review.revert(1, ["a.txt"])
+        user.review.take_back(take_back.revert(1, ["a.txt"]))
         await user.sees("Enter apply")
         edited.save("a.txt", numbered(_3="agent", _30="mine"))
         await user.presses("enter")

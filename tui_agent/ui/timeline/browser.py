@@ -1,12 +1,13 @@
-"""What the app sees of the review screens. It joins the panes to the history."""
+"""The timeline and the diff beside it, joined to the history."""
 
-from collections.abc import Collection, Sequence
+from collections.abc import Collection
 
 from textual.message import Message
 from textual.widget import Widget
 
 from tui_agent.errors import TuiAgentError
 from tui_agent.printable import printable
+from tui_agent.session.take_back import TakeBack, redo
 from tui_agent.ui.editor import open_in_editor
 from tui_agent.ui.panes import Panes
 from tui_agent.ui.timeline import diff_pane, requests
@@ -18,7 +19,7 @@ from tui_agent.ui.timeline.take_backs import TakeBacks
 from tui_agent.ui.timeline.view import TimelineView
 
 
-class Review:
+class Browser:
     """Every method that is not a coroutine returns at once."""
 
     def __init__(self, panes: Panes, host: Host) -> None:
@@ -62,16 +63,8 @@ class Review:
         self._host.focus_input()
         self._end()
 
-    def undo(self, *, code_only: bool = False, conversation_only: bool = False) -> None:
-        self._take_backs.start(
-            requests.undo(code_only=code_only, conversation_only=conversation_only)
-        )
-
-    def redo(self) -> None:
-        self._take_backs.start(requests.redo())
-
-    def revert(self, turn: int, paths: Sequence[str] = ()) -> None:
-        self._take_backs.start(requests.revert(turn, paths))
+    def take_back(self, wish: TakeBack) -> None:
+        self._take_backs.start(wish)
 
     def rewind(self) -> None:
         self._take_backs.pick_and_rewind()
@@ -157,7 +150,7 @@ class Review:
             case "undo":
                 self._take_backs.start(requests.undo_at(entry, picture))
             case "redo":
-                self.redo()
+                self._take_backs.start(redo())
             case "revert":
                 self._take_backs.start(requests.revert_entry(entry))
             case "rewind":

@@ -3,7 +3,6 @@
 import asyncio
 from collections import deque
 from collections.abc import Callable, Collection, Mapping
-from contextlib import AbstractAsyncContextManager
 from dataclasses import dataclass, field, replace
 from typing import Literal, Protocol, TypeVar
 
@@ -15,6 +14,7 @@ from tui_agent.history.log.conversation import Conversation
 from tui_agent.history.log.records import Turn
 from tui_agent.history.undo.manager import UndoManager
 from tui_agent.history.undo.plan import Outcome
+from tui_agent.session.take_back import Decider, TakeBack
 from tui_agent.text.versions import FileState
 from tui_agent.ui.timeline.entries import Entry, entries_of
 from tui_agent.workspace.paths import Workspace, ancestors
@@ -25,11 +25,11 @@ class Host(Protocol):
     def undo(self) -> UndoManager:
         """Of the conversation on screen, which can change."""
 
-    def paused(self) -> AbstractAsyncContextManager[None]:
-        """Interrupts a running turn, and starts none until the block ends."""
+    def take_back(self, wish: TakeBack, decider: Decider) -> Outcome:
+        """Off the event loop. It interrupts a running turn."""
 
-    async def taken_back(self, outcome: Outcome, *, restore_prompt: bool) -> None:
-        """Tell the user, and bring the transcript up to date. Call while paused."""
+    def taken_back(self, outcome: Outcome, *, restore_prompt: bool) -> None:
+        """Tell the user."""
 
     def say(self, text: str, level: Literal["info", "warning", "error"] = "info") -> None: ...
 

@@ -1,12 +1,10 @@
 """Which take-back a key means. One that cannot apply is refused before it interrupts any turn."""
 
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from collections.abc import Sequence
 
 from tui_agent.errors import TuiAgentError
-from tui_agent.history.log.records import Checkpoint, Standing
-from tui_agent.history.undo.manager import UndoManager
-from tui_agent.history.undo.plan import Plan
+from tui_agent.history.log.records import Standing
+from tui_agent.session.take_back import TakeBack, revert, rewind, undo
 from tui_agent.text.diff import Hunk
 from tui_agent.text.versions import FileDiff
 from tui_agent.ui.timeline.entries import Entry, Sort
@@ -19,42 +17,7 @@ class Refusal(TuiAgentError):
     """Why a key does nothing here."""
 
 
-@dataclass(frozen=True, slots=True)
-class Request:
-    plan: Callable[[UndoManager], Plan]  # called in a thread, and again if files change meanwhile
-    author: str = "the agent"  # of the change that is taken back
-    restore_prompt: bool = False
-    only: frozenset[str] | None = None  # the paths ticked at first, if not the plan's own choice
-
-
-def undo(*, code_only: bool = False, conversation_only: bool = False) -> Request:
-    return Request(
-        lambda manager: manager.plan_undo(code_only=code_only, conversation_only=conversation_only)
-    )
-
-
-def redo() -> Request:
-    return Request(UndoManager.plan_redo, author="the undo")
-
-
-def revert(turn: int, paths: Sequence[str] = (), call: int | None = None) -> Request:
-    return Request(lambda manager: manager.plan_revert(turn, call=call, paths=paths))
-
-
-def rewind(
-    checkpoint: Checkpoint,
-    *,
-    files: bool = True,
-    conversation: bool = True,
-    restore_prompt: bool = False,
-) -> Request:
-    return Request(
-        lambda manager: manager.plan_rewind(checkpoint, files=files, conversation=conversation),
-        restore_prompt=restore_prompt and bool(checkpoint.prompt),
-    )
-
-
-def undo_at(entry: Entry, picture: Picture) -> Request:
+def undo_at(entry: Entry, picture: Picture) -> TakeBack:
     number = entry.turn.id
     if not entry.operation and number in picture.branch and number != picture.head:
         raise Refusal(
@@ -64,7 +27,7 @@ def undo_at(entry: Entry, picture: Picture) -> Request:
     return undo()
 
 
-def revert_entry(entry: Entry, paths: Sequence[str] = ()) -> Request:
+def revert_entry(entry: Entry, paths: Sequence[str] = ()) -> TakeBack:
     """All of it, or only some of its paths."""
     if entry.sort is Sort.UNCOVERED:
         raise Refusal("This was not recorded, so it cannot be taken back.")
@@ -73,7 +36,7 @@ def revert_entry(entry: Entry, paths: Sequence[str] = ()) -> Request:
     if entry.sort is Sort.FILE:
         paths = sorted(entry.paths)
     if operation := entry.operation:
-        return Request(
+        return TakeBack(
             lambda manager: manager.plan_revert_operation(operation),
             author=f"the {operation.kind}",
             only=frozenset(paths) or None,
@@ -83,7 +46,7 @@ def revert_entry(entry: Entry, paths: Sequence[str] = ()) -> Request:
     return revert(entry.turn.id, paths, entry.call.id if entry.call else None)
 
 
-def revert_hunk(entry: Entry | None, diff: FileDiff, hunk: Hunk | None) -> Request:
+def revert_hunk(entry: Entry | None, diff: FileDiff, hunk: Hunk | None) -> TakeBack:
     if entry is None:
         raise Refusal("This diff spans several turns. To revert a hunk, go to its turn.")
     if hunk is None:
@@ -93,10 +56,10 @@ def revert_hunk(entry: Entry | None, diff: FileDiff, hunk: Hunk | None) -> Reque
     effects = [effect for effect in entry.effects if effect.path == diff.path]
     if all(effect.standing is Standing.UNDONE for effect in effects):
         raise Refusal(_ALREADY_UNDONE)
-    return Request(lambda manager: manager.plan_revert_hunk(entry.turn.id, effects, hunk))
+    return TakeBack(lambda manager: manager.plan_revert_hunk(entry.turn.id, effects, hunk))
 
 
-def rewind_to(entry: Entry, picture: Picture) -> Request:
+def rewind_to(entry: Entry, picture: Picture) -> TakeBack:
     if entry.operation:
         raise Refusal("Move to a turn to rewind to it.")
     if entry.checkpoint:

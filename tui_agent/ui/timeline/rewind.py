@@ -9,11 +9,11 @@ from textual.binding import BindingType
 
 from tui_agent.history.log.records import Checkpoint
 from tui_agent.printable import counted
+from tui_agent.session.take_back import TakeBack, rewind
 from tui_agent.ui.canvas.rows import Row
 from tui_agent.ui.dialogs.frame import CANCEL, Dialog, RowList, Words
 from tui_agent.ui.diff.lines import count_spans, line_counts_text
 from tui_agent.ui.keys import key
-from tui_agent.ui.timeline import requests
 from tui_agent.ui.timeline.entries import Entry, one_line
 from tui_agent.ui.timeline.picture import Picture
 
@@ -70,7 +70,7 @@ def _points(picture: Picture) -> Iterator[_Point]:
         yield _Point(start, "before", entry)
 
 
-class RewindDialog(Dialog[requests.Request]):
+class RewindDialog(Dialog[TakeBack]):
     BINDINGS: ClassVar[list[BindingType]] = list(REWIND_KEYS)
     DEFAULT_CSS = """
     RewindDialog > .frame { height: auto; max-width: 100; }
@@ -130,7 +130,5 @@ class RewindDialog(Dialog[requests.Request]):
         checkpoint = self._points[self._list.item].checkpoint
         restore = self._restores_prompt and conversation
         self.answer(
-            requests.rewind(
-                checkpoint, files=files, conversation=conversation, restore_prompt=restore
-            )
+            rewind(checkpoint, files=files, conversation=conversation, restore_prompt=restore)
         )

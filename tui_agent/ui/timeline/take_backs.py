@@ -1,25 +1,51 @@
-"""The one flow behind undo, redo, revert and rewind: plan, ask what must be asked, apply."""
+"""Take-backs on the screen: in the order asked, with their questions as dialogs."""
 
 import asyncio
 from collections import deque
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Mapping, Sequence
 from functools import partial
+from typing import TypeVar
 
+from textual.app import App
 from textual.widget import Widget
 
 from tui_agent.errors import TuiAgentError
-from tui_agent.history.undo.manager import UndoManager
-from tui_agent.history.undo.plan import NothingToDo, Outcome, Plan, PlannedFile, Resolution
-from tui_agent.history.write.transaction import ConflictError
+from tui_agent.history.store.database import Store
+from tui_agent.history.undo.plan import NothingToDo, Plan, PlannedFile, Resolution
+from tui_agent.interrupt import Interrupt
+from tui_agent.session.take_back import Cancelled, TakeBack
 from tui_agent.ui.dialogs.conflict import ConflictDialog
+from tui_agent.ui.dialogs.frame import Dialog
 from tui_agent.ui.dialogs.preview import PreviewDialog
+from tui_agent.ui.frames import wait_on
 from tui_agent.ui.timeline.picture import Host, Picture, read_picture
-from tui_agent.ui.timeline.requests import Request
 from tui_agent.ui.timeline.rewind import RewindDialog
 
+_Answer = TypeVar("_Answer")
 
-class _Cancelled(Exception):
-    pass
+
+class _Dialogs:
+    """Asks on the screen, for a take-back that is running on another thread."""
+
+    def __init__(self, app: App[object], store: Store) -> None:
+        self.gone = Interrupt()
+        self._app, self._store, self._loop = app, store, asyncio.get_running_loop()
+
+    def pick(self, plan: Plan, ticked: Mapping[str, bool]) -> Mapping[str, bool]:
+        return self._ask(lambda: PreviewDialog(self._store, plan, ticked))
+
+    def settle(
+        self, plan: Plan, files: Sequence[PlannedFile], author: str, *, again: bool
+    ) -> Mapping[str, Resolution]:
+        return self._ask(lambda: ConflictDialog(self._store, plan, files, author, again=again))
+
+    def _ask(self, dialog: Callable[[], Dialog[_Answer]]) -> _Answer:
+        async def ask() -> _Answer | None:
+            return await self._app.push_screen_wait(dialog())
+
+        if (answer := wait_on(self._loop, ask(), self.gone)) is None:
+            raise Cancelled
+        return answer
 
 
 class TakeBacks:
@@ -30,8 +56,8 @@ class TakeBacks:
         self._jobs: deque[Callable[[], Awaitable[str]]] = deque()  # the first is running
         self._idle = asyncio.Event()
 
-    def start(self, request: Request) -> None:
-        self._add(partial(self._take_back, request))
+    def start(self, wish: TakeBack) -> None:
+        self._add(partial(self._take_back, wish))
 
     def pick_and_rewind(self) -> None:
         if self._pick_and_rewind not in self._jobs:
@@ -51,7 +77,7 @@ class TakeBacks:
         while self._jobs:
             try:
                 told = await self._jobs[0]()
-            except _Cancelled:
+            except Cancelled:
                 self._jobs.clear()  # those behind it counted on it
                 break
             except (TuiAgentError, OSError) as error:
@@ -65,65 +91,16 @@ class TakeBacks:
         picture = await asyncio.to_thread(read_picture, self._host.undo.conversation, Picture())
         if not picture.entries:
             raise NothingToDo("There is no turn to rewind to yet.")
-        request = await self._node.app.push_screen_wait(RewindDialog(picture))
-        if request is None:
-            raise _Cancelled
-        return await self._take_back(request)
+        wish = await self._node.app.push_screen_wait(RewindDialog(picture))
+        if wish is None:
+            raise Cancelled
+        return await self._take_back(wish)
 
-    async def _take_back(self, request: Request) -> str:
-        async with self._host.paused():
-            manager = self._host.undo
-            result = await asyncio.to_thread(_plan_and_apply_if_plain, manager, request)
-            if isinstance(result, Plan):
-                result = await self._ask_and_apply(manager, request, result)
-            await self._host.taken_back(result, restore_prompt=request.restore_prompt)
-        return result.summary
-
-    async def _ask_and_apply(self, manager: UndoManager, request: Request, plan: Plan) -> Outcome:
-        app, store = self._node.app, manager.conversation.store
-        ticked: dict[str, bool] = {}
-        settled: dict[str, Resolution] = {}
-        again = False
-        while True:
-            unseen = any(file.path not in ticked for file in plan.files)
-            ticked = {f.path: ticked.get(f.path, _starts_ticked(f, request)) for f in plan.files}
-            if plan.needs_preview and (unseen or not again):
-                if (
-                    picked := await app.push_screen_wait(PreviewDialog(store, plan, ticked))
-                ) is None:
-                    raise _Cancelled
-                ticked = picked
-            if open_files := [
-                f for f in plan.conflicts if ticked[f.path] and f.path not in settled
-            ]:
-                dialog = ConflictDialog(store, plan, open_files, request.author, again=again)
-                if (resolutions := await app.push_screen_wait(dialog)) is None:
-                    raise _Cancelled
-                settled |= resolutions
-            selected = {path for path, is_ticked in ticked.items() if is_ticked}
-            try:
-                return await asyncio.to_thread(manager.apply, plan, settled, selected)
-            except ConflictError:
-                stale, plan = plan, await asyncio.to_thread(request.plan, manager)
-                if plan.files == stale.files:
-                    raise
-            # An answer holds only for the file as it was when it was given.
-            earlier = {file.path: file for file in stale.files}
-            unchanged = {file.path for file in plan.files if file == earlier.get(file.path)}
-            settled = {path: answer for path, answer in settled.items() if path in unchanged}
-            again = True
-
-
-def _starts_ticked(file: PlannedFile, request: Request) -> bool:
-    return file.selected_by_default if request.only is None else file.path in request.only
-
-
-def _plan_and_apply_if_plain(manager: UndoManager, request: Request) -> Plan | Outcome:
-    """With nothing to ask, the bytes reach the disk without a trip back to the event loop."""
-    plan = request.plan(manager)
-    if plan.needs_preview or plan.conflicts:
-        return plan
-    try:
-        return manager.apply(plan)
-    except ConflictError:
-        return request.plan(manager)
+    async def _take_back(self, wish: TakeBack) -> str:
+        dialogs = _Dialogs(self._node.app, self._host.undo.conversation.store)
+        try:
+            outcome = await asyncio.to_thread(self._host.take_back, wish, dialogs)
+        finally:
+            dialogs.gone.set()  # if the screen closes first, the thread must not wait for ever
+        self._host.taken_back(outcome, restore_prompt=wish.restore_prompt)
+        return outcome.summary

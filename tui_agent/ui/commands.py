@@ -1,0 +1,165 @@
+"""Slash commands on the screen: those that need one, and showing what the others answer."""
+
+import asyncio
+import os
+from collections.abc import Awaitable, Callable, Mapping
+from typing import Any, Literal
+
+from tui_agent.agent.settings import save_settings, settings_path
+from tui_agent.errors import TuiAgentError
+from tui_agent.interrupt import Interrupted
+from tui_agent.session import commands
+from tui_agent.session.commands import BadUsage, Command, Pick, UnknownCommand
+from tui_agent.session.session import Session
+from tui_agent.session.take_back import TakeBack
+from tui_agent.ui.dialogs.picker import Choice, Picker
+from tui_agent.ui.input.completions import Suggestion
+from tui_agent.ui.main_screen import MainScreen
+from tui_agent.ui.timeline.browser import Browser
+
+
+class SlashCommands:
+    def __init__(
+        self,
+        screen: MainScreen,
+        session: Session,
+        browser: Browser,
+        say: Callable[[str, Literal["info", "warning", "error"]], None],
+        is_demo: bool,
+    ) -> None:
+        self._screen, self._app, self._session, self._browser = screen, screen.app, session, browser
+        self._say, self._is_demo = say, is_demo
+
+    def _all(self) -> Mapping[str, Command[Any]]:
+        """Off the event loop, as it may read the skills."""
+        return {**BUILT_IN, **commands.commands_of(self._session, reserved=ON_SCREEN)}
+
+    def suggest(self, typed: str) -> list[Suggestion]:
+        letters = typed[1:].lower()
+        alias = commands.ALIASES.get(letters)
+        found = [
+            each for each in self._all().values() if letters in each.name or each.name == alias
+        ]
+        found.sort(key=lambda each: (each.name != alias, not each.name.startswith(letters)))
+        return [Suggestion(f"/{each.name}", each.description) for each in found]
+
+    async def run(self, line: str) -> None:
+        try:
+            is_built_in = line[1:].partition(" ")[0] in BUILT_IN
+            known = BUILT_IN if is_built_in else await asyncio.to_thread(self._all)
+            command, text = commands.find(line, known)
+            if command.name in ON_SCREEN:
+                await command.run(self, text)
+            else:
+                answer = await asyncio.to_thread(commands.run, self._session, command, text)
+                await self._show(command, answer)
+            await self._browser.finish_taking_back()
+        except UnknownCommand as error:
+            self._say(str(error), "warning")
+            self._screen.composer.fill(line if " " in line else "")  # it may have been a message
+        except BadUsage as error:
+            self._say(str(error) or f"Usage: {command.usage}", "warning")
+        except Interrupted:
+            pass
+        except (TuiAgentError, OSError) as error:
+            self._say(str(error), "error")
+
+    async def _show(self, command: Command[Any], answer: commands.Answer) -> None:
+        match answer:
+            case str():
+                self._say(answer, "info")
+            case TakeBack():
+                self._browser.take_back(answer)
+            case Pick(title, choices):
+                picker = Picker(title, [Choice(*each) for each in choices])
+                if value := await self._app.push_screen_wait(picker):
+                    await self.run(f"/{command.name} {value}")
+        self._screen.status.set(jobs=self._session.jobs.running)
+
+    async def rewind(self, text: str) -> None:
+        self._browser.rewind()
+
+    async def timeline(self, text: str) -> None:
+        self._browser.open()
+
+    async def diff(self, text: str) -> None:
+        self._browser.show_net_diff()
+
+    def _refuse_in_demo(self) -> None:
+        if self._is_demo:
+            raise TuiAgentError("The demo keeps its scripted model. /quit, then start tui-agent.")
+
+    async def setup(self, text: str) -> None:
+        from tui_agent.ui.dialogs.setup import CONNECTION, set_up
+
+        self._refuse_in_demo()
+        settings = await set_up(self._app, self._session.settings)
+        await asyncio.to_thread(
+            save_settings, **{name: getattr(settings, name) or "" for name in CONNECTION}
+        )
+        self._session.use_model(settings)
+        self._say(f"{settings.model} is ready. Saved in {settings_path()}", "info")
+        for name in ("OPENAI_BASE_URL", "TUI_AGENT_MODEL"):
+            if os.environ.get(name):
+                self._say(f"{name} is set, and overrides the settings file. Unset it.", "warning")
+
+    async def model(self, text: str) -> None:
+        from tui_agent.ui.dialogs.setup import pick_model
+
+        self._refuse_in_demo()
+        settings = self._session.settings
+        if not (text or settings.model):
+            await self.setup("")
+            return
+        name = text or await pick_model(self._app, settings.endpoint())
+        self._say(commands.switch_model(self._session, name), "info")
+
+    async def theme(self, text: str) -> None:
+        if text not in ("", "light", "dark"):
+            raise BadUsage
+        self._app.theme = text or ("light" if self._app.current_theme.dark else "dark")
+        await asyncio.to_thread(save_settings, theme=self._app.theme)
+
+    async def demo(self, text: str) -> None:
+        self._app.exit("demo")
+
+    async def palette(self, text: str) -> None:
+        known = await asyncio.to_thread(self._all)
+        choices = [Choice(each.name, f"/{each.name}", each.description) for each in known.values()]
+        if name := await self._app.push_screen_wait(Picker("Commands", choices)):
+            if known[name].arguments[:1].isupper():  # it needs one
+                self._screen.composer.fill(f"/{name} ")
+            else:
+                await self.run(f"/{name}")
+
+    async def help(self, text: str) -> None:
+        from tui_agent.ui.help import Help, key_sections
+
+        entries = [
+            (f"/{each.name}", f"{each.description} {each.arguments}".strip())
+            for each in BUILT_IN.values()
+        ]
+        sections = key_sections(self._screen.remapped)
+        sections.insert(2, ("Commands", entries))
+        await self._app.push_screen(Help(sections))
+
+    async def quit(self, text: str) -> None:
+        self._app.exit()
+
+
+ON_SCREEN: dict[str, Command[Callable[[SlashCommands, str], Awaitable[None]]]] = {
+    each.name: each
+    for each in (
+        Command("rewind", SlashCommands.rewind, "Return to any checkpoint, on any branch."),
+        Command("timeline", SlashCommands.timeline, "Review every turn and its diff."),
+        Command("diff", SlashCommands.diff, "Show all that this conversation has changed."),
+        Command("setup", SlashCommands.setup, "Connect a model, test it and save it."),
+        Command("model", SlashCommands.model, "Switch to another model or profile.", "[NAME]"),
+        Command("theme", SlashCommands.theme, "Switch between light and dark.", "[light | dark]"),
+        Command("demo", SlashCommands.demo, "Take a tour with a scripted model."),
+        Command("commands", SlashCommands.palette, "Pick from every command."),
+        Command("help", SlashCommands.help, "List every key and command."),
+        Command("quit", SlashCommands.quit, "Leave. What you have not sent is kept."),
+    )
+}
+BUILT_IN: dict[str, Command[Any]] = {**commands.COMMANDS, **ON_SCREEN}

@@ -1,1 +1,0 @@
-"""Slash commands. To add one, write its function and list it in `registry.py`."""
