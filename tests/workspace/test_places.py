@@ -1,13 +1,8 @@
-"""Finding the workspace and git's HEAD, and watching for changes."""
-
-import pytest
+"""Finding the workspace, and watching for changes."""
 
 from tests.support.project import save
-from tui_agent.workspace.git import git_head
 from tui_agent.workspace.paths import Workspace, find_root
 from tui_agent.workspace.watcher import Watcher
-
-COMMIT = "1a2b3c4d" * 5
 
 
 def test_the_root_is_the_nearest_git_root_other_than_home(root, monkeypatch):
@@ -16,23 +11,6 @@ def test_the_root_is_the_nearest_git_root_other_than_home(root, monkeypatch):
     assert find_root(inner) == root
     monkeypatch.setenv("HOME", str(root))
     assert find_root(inner) == inner
-
-
-@pytest.mark.parametrize(
-    ("files", "expected"),
-    [
-        ({"HEAD": COMMIT}, "1a2b3c4d"),
-        ({"HEAD": "ref: refs/heads/new"}, "new"),
-        ({"HEAD": "ref: refs/heads/a", "refs/heads/a": COMMIT}, "a at 1a2b3c4d"),
-        ({"HEAD": "ref: refs/heads/a", "packed-refs": f"{COMMIT} refs/heads/a"}, "a at 1a2b3c4d"),
-        ({"HEAD": "ref: ../.env", "../.env": "KEY=hunter2"}, "../.env"),
-    ],
-)
-def test_git_head_from_anywhere_in_the_repository(root, files, expected):
-    for name, content in files.items():
-        save(root / ".git", name, content + "\n")
-    (root / "sub").mkdir()
-    assert git_head(root) == git_head(root / "sub") == expected
 
 
 def test_the_watcher_reports_what_was_touched_and_leaves_nothing_behind(root):

@@ -2,13 +2,14 @@
 
 import os
 import stat
+import unicodedata
 from dataclasses import dataclass
 from pathlib import Path
 
 from tui_agent.errors import TuiAgentError
 from tui_agent.text.versions import ABSENT, FileState, Kind, digest
 from tui_agent.workspace.paths import parent
-from tui_agent.workspace.system import READ_FLAGS
+from tui_agent.workspace.system import READ_FLAGS, attributes_of
 
 MEGABYTE = 1_000_000
 MAX_FILE_BYTES = 100 * MEGABYTE  # files are hashed, stored and merged in memory
@@ -34,8 +35,18 @@ def changed_before(status: os.stat_result, moment_ns: int) -> bool:
     return status.st_ctime_ns < moment_ns - (2_000_000_000 if whole_seconds else 20_000_000)
 
 
+def _folded(path: str) -> str:
+    return unicodedata.normalize("NFD", path).casefold()
+
+
+_ignores_case: dict[Path, bool] = {}  # by root, learned from the first name that can tell
+
+
 class Disk:
-    """One look at the workspace. It remembers which folders are real, so keep it briefly."""
+    """One look at the workspace. It remembers which folders are real, so keep it briefly.
+
+    A path exists only as it is spelled on the disk, even where any case would open it.
+    """
 
     def __init__(self, root: Path) -> None:
         if not root.is_dir():
@@ -43,14 +54,19 @@ class Disk:
         self.root = root
         self._prefix = os.path.join(root, "")
         self._real_folders = {"": True}
+        self._listings: dict[str, set[str]] = {}
 
     def absolute(self, path: str) -> str:
         return self._prefix + path
 
     def is_folder(self, path: str) -> bool:
-        if path not in self._real_folders:
-            status = self.status(path)
-            self._real_folders[path] = status is not None and stat.S_ISDIR(status.st_mode)
+        unknown, folder = [], path
+        while folder not in self._real_folders:
+            unknown.append(folder)
+            folder = parent(folder)
+        for folder in reversed(unknown):  # from the top, as recursion has a limit
+            status = self.status(folder)
+            self._real_folders[folder] = status is not None and stat.S_ISDIR(status.st_mode)
         return self._real_folders[path]
 
     def status(self, path: str) -> os.stat_result | None:
@@ -58,12 +74,54 @@ class Disk:
         if not self.is_folder(parent(path)):
             return None
         try:
-            return os.lstat(self._prefix + path)
+            status = os.lstat(self._prefix + path)
+            return status if not self._may_ignore_case(path) or self._is_listed(path) else None
         except (FileNotFoundError, NotADirectoryError):
             return None
 
+    def _may_ignore_case(self, existing: str) -> bool:
+        if (known := _ignores_case.get(self.root)) is not None:
+            return known
+        folder, slash, name = existing.rpartition("/")
+        if not name.isascii() or name == name.swapcase():
+            return True
+        twin = folder + slash + name.swapcase()
+        if not os.path.lexists(self._prefix + twin):
+            if os.path.lexists(self._prefix + existing):  # or it has just gone, and tells nothing
+                _ignores_case[self.root] = False
+        elif not (self._is_listed(existing) and self._is_listed(twin)):
+            _ignores_case[self.root] = True
+        return _ignores_case.get(self.root, True)
+
+    def _is_listed(self, path: str) -> bool:
+        folder, _, name = path.rpartition("/")
+        if name and name not in self._listings.get(folder, ()):
+            try:
+                self._listings[folder] = set(os.listdir(self._prefix + folder))
+            except PermissionError:
+                return True
+        return not name or name in self._listings[folder]
+
+    def other_spelling(self, path: str) -> str | None:
+        """What is already there under this name, on a disk that ignores case."""
+        if _ignores_case.get(self.root) is False or not self.is_folder(parent(path)):
+            return None
+        if self.status(path) or not os.path.lexists(self._prefix + path):
+            return None
+        return next(
+            (at for at in self.children(parent(path)) if _folded(at) == _folded(path)), None
+        )
+
+    def spelled(self, path: str) -> str:
+        """`path`, with each part that exists spelled as the disk has it."""
+        found = ""
+        for name in path.split("/"):
+            found = f"{found}/{name}" if found else name
+            found = self.other_spelling(found) or found
+        return found
+
     def children(self, folder: str) -> list[str]:
-        return [f"{folder}/{name}" for name in os.listdir(self._prefix + folder)]
+        return [f"{folder}/{name}".lstrip("/") for name in os.listdir(self._prefix + folder)]
 
     def read(self, path: str, limit: int = MAX_FILE_BYTES) -> Reading:
         try:
@@ -77,17 +135,22 @@ class Disk:
             return Reading(ABSENT)
         mode = stat.S_IMODE(status.st_mode)
         if stat.S_ISDIR(status.st_mode):
-            return Reading(FileState(Kind.FOLDER, None, mode), b"", status)
+            attributes = attributes_of(self._prefix + path)
+            return Reading(FileState(Kind.FOLDER, None, mode, attributes=attributes), b"", status)
         if stat.S_ISLNK(status.st_mode):
             target = os.fsencode(os.readlink(self._prefix + path))
             return Reading(FileState(Kind.SYMLINK, digest(target)), target, status)
         if stat.S_ISREG(status.st_mode) and status.st_size <= limit:
             try:
                 with open(os.open(self._prefix + path, READ_FLAGS), "rb", buffering=0) as file:
-                    data = file.readall()
+                    data, attributes = file.readall(), attributes_of(file.fileno())
             except PermissionError:
                 pass
             else:
-                state = FileState(Kind.FILE, digest(data), mode, status.st_nlink > 1)
-                return Reading(state, data, status)
+                details = (
+                    status.st_nlink > 1,
+                    max(0, min(status.st_mtime_ns, 2**63 - 1)),
+                    attributes,
+                )
+                return Reading(FileState(Kind.FILE, digest(data), mode, *details), data, status)
         return Reading(FileState(Kind.FILE, None, mode), b"", status)

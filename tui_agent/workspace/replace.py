@@ -3,9 +3,11 @@
 import contextlib
 import os
 import stat
+import time
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+from functools import partial
 from typing import TypeVar
 
 from tui_agent.errors import TuiAgentError
@@ -17,6 +19,7 @@ from tui_agent.workspace.system import NEW_FOLDER_MODE
 
 _Item = TypeVar("_Item")
 _FLUSHING_THREADS = 8
+_SECOND = 1_000_000_000
 
 
 @dataclass(frozen=True, slots=True)
@@ -24,6 +27,7 @@ class Change:
     path: str
     before: FileState
     after: FileState
+    dated_ns: int | None = field(default=None, compare=False)  # its time, if that is not now
 
     @property
     def in_place(self) -> bool:
@@ -94,7 +98,8 @@ def replace_all(
     _for_each(seal, [change for change in staged if change.after.kind is Kind.FILE])
     for change in reversed(ordered):
         if change.removes_first and change.before.kind is Kind.FOLDER:
-            os.rmdir(disk.absolute(change.path))  # which fails if it has gained a file
+            # This fails if it has gained a file.
+            system.patiently(partial(os.rmdir, disk.absolute(change.path)))
         elif change.removes_first:
             with _guarded(disk, change, signatures[change.path]):
                 _remove(disk, change, temporaries[change.path])
@@ -114,6 +119,8 @@ def replace_all(
     _for_each(_flush_folder, list({disk.absolute(parent(change.path)) for change in ordered}))
     for change in reversed(ordered):  # last, as a folder's mode may forbid writing in it
         if change.after.kind is Kind.FOLDER:
+            if change.before.kind is not Kind.FOLDER and change.after.attributes is not None:
+                system.set_attributes(disk.absolute(change.path), change.after.attributes)
             os.chmod(disk.absolute(change.path), change.after.mode)
 
 
@@ -146,7 +153,7 @@ def _replace(disk: Disk, change: Change, temporary: str) -> None:
     target, aside = disk.absolute(change.path), disk.absolute(temporary)
     # In this order, the last that a watcher hears of the target is that it arrived.
     if not system.swap(target, aside):
-        os.replace(aside, target)
+        system.patiently(lambda: os.replace(aside, target))
         return
     try:
         _require_known(disk, change, temporary)
@@ -158,13 +165,13 @@ def _replace(disk: Disk, change: Change, temporary: str) -> None:
 
 def _remove(disk: Disk, change: Change, temporary: str) -> None:
     target, aside = disk.absolute(change.path), disk.absolute(temporary)
-    os.rename(target, aside)
+    system.patiently(lambda: os.rename(target, aside))
     try:
         _require_known(disk, change, temporary)
     except Overtaken:
         system.rename_to_free_name(aside, target)
         raise
-    os.unlink(aside)
+    system.patiently(lambda: os.unlink(aside))
 
 
 def _for_each(work: Callable[[_Item], None], items: Sequence[_Item]) -> None:
@@ -194,13 +201,29 @@ def _stage(change: Change, temporary: str, content: Callable[[str], bytes]) -> N
 
 
 def _seal(disk: Disk, change: Change, temporary: str) -> None:
-    owner = disk.status(change.path) or disk.status(parent(change.path))
+    old = disk.status(change.path)
+    owner = old or disk.status(parent(change.path))
     descriptor = os.open(temporary, system.WRITE_FLAGS)
     try:
+        if change.before.kind is Kind.FILE:
+            system.copy_attributes(disk.absolute(change.path), descriptor, change.after.attributes)
+        elif change.after.attributes is not None:
+            system.set_attributes(descriptor, change.after.attributes)
+        _date(temporary, change, old)
         system.set_owner_and_mode(descriptor, temporary, owner, change.after.mode)
         system.flush_file(descriptor)
     finally:
         os.close(descriptor)
+
+
+def _date(written: str, change: Change, old: os.stat_result | None) -> None:
+    if change.dated_ns is not None:
+        os.utime(written, ns=(time.time_ns(), change.dated_ns))
+    elif old and change.path.endswith(".py"):
+        # Python trusts its bytecode while the source has the same size and the same whole second.
+        new, next_second = os.lstat(written), (old.st_mtime_ns // _SECOND + 1) * _SECOND
+        if new.st_size == old.st_size and 0 < next_second - new.st_mtime_ns < 60 * _SECOND:
+            os.utime(written, ns=(new.st_atime_ns, next_second))
 
 
 def _update_in_place(target: str, change: Change, content: Callable[[str], bytes]) -> None:
@@ -208,9 +231,12 @@ def _update_in_place(target: str, change: Change, content: Callable[[str], bytes
     if change.before.hash != change.after.hash:
         if not change.before.mode & stat.S_IWUSR:
             os.chmod(target, change.before.mode | stat.S_IWUSR)
-        with open(os.open(target, system.WRITE_FLAGS), "wb") as file:
+        old = os.lstat(target)
+        with open(system.patiently(lambda: os.open(target, system.WRITE_FLAGS)), "wb") as file:
             file.write(content(change.after.hash))
             file.truncate()
+            with contextlib.suppress(PermissionError):  # only its owner may
+                _date(target, change, old)
             system.flush_file(file.fileno())
     if stat.S_IMODE(os.lstat(target).st_mode) != change.after.mode:
         os.chmod(target, change.after.mode)
@@ -252,6 +278,9 @@ def fit_to_tree(disk: Disk, wanted: Iterable[Change]) -> tuple[list[Change], dic
                 left[path] = f"{folder} is not a folder"
                 break
             needed[folder] = Change(folder, ABSENT, FileState(Kind.FOLDER, None, NEW_FOLDER_MODE))
+        for name in (path, *needed):
+            if (other := disk.other_spelling(name)) and not goes(other):
+                left[path] = f"{other} has that name on this disk"
         if path in left:
             del changes[path]
         else:

@@ -6,10 +6,15 @@ import functools
 import os
 import shutil
 import signal
+import struct
 import subprocess
 import sys
+import time
 from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
+from typing import TypeVar
+
+import msgspec
 
 if sys.platform == "win32":
     READ_FLAGS = os.O_RDONLY | os.O_BINARY
@@ -22,6 +27,20 @@ else:
     ENDING_SIGNALS = (signal.SIGTERM, signal.SIGHUP)
 
 _UNSUPPORTED = (errno.EINVAL, errno.ENOSYS, errno.ENOTSUP, errno.EOPNOTSUPP)
+_REFUSED = (*_UNSUPPORTED, errno.EPERM, errno.EACCES)
+_Result = TypeVar("_Result")
+
+
+def patiently(step: Callable[[], _Result]) -> _Result:
+    """Windows refuses to touch a file that is open, as a scanner or an indexer has it briefly."""
+    for pause in (0.01, 0.02, 0.05, 0.1, 0.3, 0.5):
+        try:
+            return step()
+        except PermissionError as error:
+            if getattr(error, "winerror", None) not in (5, 32, 33):  # denied, shared, locked
+                raise
+        time.sleep(pause)
+    return step()
 
 
 def flush_file(descriptor: int) -> None:
@@ -59,7 +78,7 @@ def rename_to_free_name(source: str, target: str) -> None:
     if not _rename_with_flag(source, target, flag):
         if os.path.lexists(target):
             raise FileExistsError(errno.EEXIST, os.strerror(errno.EEXIST), target)
-        os.rename(source, target)
+        patiently(lambda: os.rename(source, target))
 
 
 def _rename_with_flag(source: str, target: str, flag: int) -> bool:
@@ -101,9 +120,106 @@ def set_owner_and_mode(descriptor: int, path: str, like: os.stat_result | None, 
                 try:
                     os.fchown(descriptor, user, group)
                 except OSError as error:  # EINVAL is an owner unknown inside this container
-                    if error.errno not in (*_UNSUPPORTED, errno.EPERM, errno.EACCES):
+                    if error.errno not in _REFUSED:
                         raise
         os.fchmod(descriptor, mode)  # last, as a change of owner clears set-id bits
+
+
+def attributes_of(file: int | str) -> bytes | None:
+    """Extended attributes, among which Linux keeps the ACL. None where they cannot be read."""
+    if sys.platform == "linux":
+        try:
+            names = [name for name in os.listxattr(file) if name not in _OF_THE_BYTES]
+            found = {os.fsencode(name): os.getxattr(file, name) for name in sorted(names)}
+            return msgspec.msgpack.encode(found) if found else b""
+        except OSError as error:
+            if error.errno not in (*_REFUSED, errno.ENOENT, errno.ENODATA):
+                raise
+    return None
+
+
+# These vouch for one content, and the kernel drops or remakes them at any write.
+_OF_THE_BYTES = ("security.capability", "security.ima", "security.evm")
+
+
+def set_attributes(file: int | str, attributes: bytes) -> None:
+    """Call before setting the mode, which an ACL changes."""
+    if sys.platform == "linux" and (inherited := attributes_of(file)) not in (None, attributes):
+        old, new = (
+            msgspec.msgpack.decode(each) if each else {} for each in (inherited, attributes)
+        )
+        for name in sorted(old | new, reverse=True):  # an ACL may forbid setting `user.*` after it
+            try:
+                if name in new:
+                    os.setxattr(file, name, new[name])
+                else:
+                    os.removexattr(file, name)
+            except OSError as error:
+                if error.errno not in _REFUSED:
+                    raise
+
+
+def copy_attributes(source: str, descriptor: int, otherwise: bytes | None) -> None:
+    """Give a new file those of the one that it replaces, or `otherwise` if that has none."""
+    if sys.platform == "darwin":
+        import ctypes
+
+        with contextlib.suppress(OSError), open(os.open(source, READ_FLAGS), "rb") as old:
+            acl_and_xattr = 1 | 4
+            ctypes.CDLL(None).fcopyfile(old.fileno(), descriptor, None, acl_and_xattr)
+    else:
+        found = attributes_of(source)
+        if (wanted := found or otherwise or found) is not None:
+            set_attributes(descriptor, wanted)
+
+
+def birth_ns(file: str) -> int | None:
+    """When it was made, which a rename keeps and a copy does not. None if that is not kept."""
+    if sys.platform == "linux":
+        import ctypes
+
+        libc, found, birth = ctypes.CDLL(None), ctypes.create_string_buffer(256), 0x800
+        if hasattr(libc, "statx") and not libc.statx(-100, os.fsencode(file), 0x100, birth, found):
+            given, seconds, rest = struct.unpack_from("=I76xqI", found)
+            return int(seconds * 10**9 + rest) if given & birth else None
+    seconds = getattr(os.lstat(file), "st_birthtime", None)
+    return None if seconds is None else int(seconds * 10**9)
+
+
+def writers(files: Sequence[str]) -> dict[str, str]:
+    """Those that a program holds open for writing, each with its name. Only Linux tells."""
+    suspects = set(filter(_may_have_a_writer, files))
+    found = {}
+    with contextlib.suppress(OSError):
+        for process in filter(str.isdigit, os.listdir("/proc") if suspects else ()):
+            with contextlib.suppress(OSError):
+                for link in os.scandir(f"/proc/{process}/fd"):
+                    with contextlib.suppress(OSError):
+                        file = os.readlink(link)
+                        # The link's own mode says how the file was opened.
+                        if file in suspects and os.lstat(link).st_mode & 0o200:
+                            name = Path(f"/proc/{process}/comm").read_bytes().strip()
+                            found[file] = f"{name.decode(errors='replace')} (process {process})"
+    return found
+
+
+def _may_have_a_writer(file: str) -> bool:
+    """A lease is granted only if there is none, which spares a look at every process."""
+    if sys.platform == "linux":
+        import fcntl
+
+        with contextlib.suppress(OSError):
+            descriptor = os.open(file, READ_FLAGS)
+            try:
+                # The signal for a broken lease would end us, and this one is ignored.
+                fcntl.fcntl(descriptor, fcntl.F_SETSIG, signal.SIGURG)
+                fcntl.fcntl(descriptor, fcntl.F_SETLEASE, fcntl.F_RDLCK)
+                fcntl.fcntl(descriptor, fcntl.F_SETLEASE, fcntl.F_UNLCK)
+            except OSError:
+                return True
+            finally:
+                os.close(descriptor)
+    return False
 
 
 def open_unnamed_file(folder: Path) -> int | None:
