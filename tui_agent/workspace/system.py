@@ -142,12 +142,14 @@ def attributes_of(file: int | str) -> bytes | None:
 _OF_THE_BYTES = ("security.capability", "security.ima", "security.evm")
 
 
+def _by_name(attributes: bytes | None) -> dict[bytes, bytes]:
+    return msgspec.msgpack.decode(attributes, type=dict[bytes, bytes]) if attributes else {}
+
+
 def set_attributes(file: int | str, attributes: bytes) -> None:
     """Call before setting the mode, which an ACL changes."""
     if sys.platform == "linux" and (inherited := attributes_of(file)) not in (None, attributes):
-        old, new = (
-            msgspec.msgpack.decode(each) if each else {} for each in (inherited, attributes)
-        )
+        old, new = _by_name(inherited), _by_name(attributes)
         for name in sorted(old | new, reverse=True):  # an ACL may forbid setting `user.*` after it
             try:
                 if name in new:

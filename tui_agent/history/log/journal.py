@@ -4,6 +4,7 @@ import os
 import time
 from collections.abc import Callable, Iterable, Sequence
 
+from tui_agent.history.log import git_moves
 from tui_agent.history.log.records import (
     Mark,
     OperationKind,
@@ -106,6 +107,8 @@ def append_operation(
         "INSERT INTO marks VALUES (?, ?, ?, ?)",
         [(mark.effect, operation, mark.previous.value, mark.standing.value) for mark in marks],
     )
+    if changes and origin in (Origin.TOOL, Origin.TAKE_BACK):
+        git_moves.note_write(store, operation, (change.path for change in changes))
     return operation
 
 

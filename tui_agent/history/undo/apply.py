@@ -9,7 +9,7 @@ from tui_agent.history.log import baseline, journal
 from tui_agent.history.log.conversation import Conversation
 from tui_agent.history.log.records import Mark, Origin, Standing
 from tui_agent.history.store.database import Store
-from tui_agent.history.undo.plan import Choice, Outcome, Plan, PlannedFile, Resolution
+from tui_agent.history.undo.plan import Choice, Outcome, Plan, PlannedFile, Resolution, Stopped
 from tui_agent.history.write.transaction import ConflictError, Mismatch, exclusive, transact
 from tui_agent.text.versions import ABSENT, FileState, Kind, digest
 from tui_agent.workspace.disk import Disk
@@ -28,8 +28,14 @@ def apply_plan(
     plan: Plan,
     resolutions: Mapping[str, Resolution],
     selected: Collection[str],
+    *,
+    despite_git: bool = False,
 ) -> Outcome:
     store = conversation.store
+    if plan.doubt and store.in_doubt:
+        raise Stopped([plan.doubt])
+    if plan.git_stops and not despite_git:
+        raise Stopped(plan.git_stops)
     contents = dict(plan.contents)
     wanted: list[Change] = []
     left: dict[str, str] = {}
@@ -38,15 +44,16 @@ def apply_plan(
     for file in plan.files:
         resolution = resolutions.get(file.path) if file.conflict else Choice.OVERWRITE
         if file.path not in selected:
-            left[file.path] = "not selected"
+            left[file.path] = file.caution or "not selected"
+        elif resolution is Choice.KEEP:  # which holds however it changes meanwhile
+            left[file.path] = "kept as it is"
         elif (state := _resolved(file, resolution, contents)) is None:
             assert file.conflict is not None
             unresolved.append(Mismatch(file.path, file.conflict.expected.hash, file.current.hash))
         else:
-            wanted.append(Change(file.path, file.current, state))
-            if resolution is Choice.KEEP:
-                left[file.path] = "kept as it is"
-            elif isinstance(resolution, bytes) and not _takes_all_back(file, resolution):
+            dated = state.modified_ns if file.is_built else None
+            wanted.append(Change(file.path, file.current, state, dated))
+            if isinstance(resolution, bytes) and not _takes_all_back(file, resolution):
                 settled_by_hand.add(file.path)
     if unresolved:
         raise ConflictError(unresolved)
@@ -84,7 +91,7 @@ def apply_plan(
             )
             conversation.move_head(plan.head_after)
 
-        # A choice was made about the file as it was then, so kept files are checked too.
+        # A choice was made about the file as it was then, so it is checked even if it stays.
         checks = [each for each in wanted if each.before == each.after]
         needed = {each.after.hash for each in changes}
         transact(
@@ -100,8 +107,6 @@ def _resolved(
     conflict = file.conflict
     if conflict is None or resolution is Choice.OVERWRITE:
         return file.wanted
-    if resolution is Choice.KEEP:
-        return file.current
     if resolution is Choice.MERGE and conflict.merge and conflict.merge.clean:
         resolution = conflict.merge.result()
     if not isinstance(resolution, bytes):

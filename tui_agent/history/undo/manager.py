@@ -1,11 +1,14 @@
 """Choosing what to take back. Each action is planned first, then applied."""
 
+import os
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import replace
 from typing import Any, Literal
 
-from tui_agent.history.log import timeline
+from tui_agent.errors import TuiAgentError
+from tui_agent.history.log import git_moves, timeline
 from tui_agent.history.log.conversation import Conversation
+from tui_agent.history.log.diffs import diffs_of
 from tui_agent.history.log.records import (
     Checkpoint,
     FileEffect,
@@ -17,14 +20,16 @@ from tui_agent.history.log.records import (
     ToolCallRecord,
     Turn,
 )
-from tui_agent.history.store import blobs
+from tui_agent.history.log.words import headline
+from tui_agent.history.undo import cautions
 from tui_agent.history.undo.apply import apply_plan, log_cursor
 from tui_agent.history.undo.plan import Choice, NothingToDo, Outcome, Plan, Resolution
 from tui_agent.history.undo.planner import Planner
+from tui_agent.history.undo.repositories import git_concerns
 from tui_agent.history.write.transaction import exclusive
 from tui_agent.printable import printable_line
 from tui_agent.text.diff import Hunk, revert_hunk
-from tui_agent.text.versions import Kind
+from tui_agent.text.versions import FileDiff, FileState, Kind, digest
 from tui_agent.workspace.paths import is_within
 
 OnConflict = Literal["stop", "merge", "keep", "overwrite"]
@@ -55,32 +60,55 @@ class UndoManager:
         code_only: bool = False,
         conversation_only: bool = False,
         on_conflict: OnConflict = "stop",
+        despite_git: bool = False,
     ) -> Outcome:
         plan = self.plan_undo(code_only=code_only, conversation_only=conversation_only)
-        return self.apply_all(plan, on_conflict)
+        return self.apply_all(plan, on_conflict, despite_git=despite_git)
 
-    def redo(self, *, on_conflict: OnConflict = "stop") -> Outcome:
-        return self.apply_all(self.plan_redo(), on_conflict)
+    def redo(self, *, on_conflict: OnConflict = "stop", despite_git: bool = False) -> Outcome:
+        return self.apply_all(self.plan_redo(), on_conflict, despite_git=despite_git)
 
     def revert(
-        self, turn: int, paths: Sequence[str] = (), *, on_conflict: OnConflict = "stop"
+        self,
+        turn: int,
+        paths: Sequence[str] = (),
+        *,
+        on_conflict: OnConflict = "stop",
+        despite_git: bool = False,
     ) -> Outcome:
-        return self.apply_all(self.plan_revert(turn, paths=paths), on_conflict)
+        plan = self.plan_revert(turn, paths=paths)
+        return self.apply_all(plan, on_conflict, despite_git=despite_git)
 
-    def apply_all(self, plan: Plan, on_conflict: OnConflict = "stop") -> Outcome:
-        if on_conflict == "stop":
-            return self.apply(plan)
-        return self.apply(plan, {file.path: Choice(on_conflict) for file in plan.conflicts})
+    def apply_all(
+        self,
+        plan: Plan,
+        on_conflict: OnConflict = "stop",
+        selected: Collection[str] | None = None,
+        *,
+        despite_git: bool = False,
+    ) -> Outcome:
+        settled = () if on_conflict == "stop" else plan.conflicts
+        resolutions = {file.path: Choice(on_conflict) for file in settled}
+        return self.apply(plan, resolutions, selected, despite_git=despite_git)
 
     def apply(
         self,
         plan: Plan,
         resolutions: Mapping[str, Resolution] | None = None,
         selected: Collection[str] | None = None,
+        *,
+        despite_git: bool = False,
     ) -> Outcome:
-        """Raises `ConflictError` if one is unresolved, or a file has changed since the plan."""
+        """Raises `ConflictError` if one is unresolved, a file has changed since the plan, or the
+        plan has `git_stops` or a `doubt`."""
         selected = plan.default_selection if selected is None else selected
-        return apply_plan(self.conversation, plan, resolutions or {}, selected)
+        return apply_plan(
+            self.conversation, plan, resolutions or {}, selected, despite_git=despite_git
+        )
+
+    def confirm_project(self) -> None:
+        """Answer a plan's `doubt`: this is the project that the history is of."""
+        self._store.confirm_project()
 
     def plan_undo(self, *, code_only: bool = False, conversation_only: bool = False) -> Plan:
         if code_only and conversation_only:
@@ -108,7 +136,7 @@ class UndoManager:
         title = f"Take back “{operation.title}”"
         if operation.kind is OperationKind.UNDO:
             title = operation.title.replace("Undo", "Redo", 1)
-        plan = self._invert(OperationKind.REDO, title, operation.file_effects, [operation])
+        plan = self._invert_operation(OperationKind.REDO, title, operation)
         moved = operation.head_before != operation.head_after
         head = operation.head_before if moved else plan.head_before
         return replace(plan, inverts=operation.id, head_after=head)
@@ -130,41 +158,79 @@ class UndoManager:
         if not effects:
             gaps = "".join(f" Not covered: {gap}." for gap in _not_covered(calls))
             raise NothingToDo(f"Nothing of {what} is left to revert.{gaps}")
-        plan = self._take_back(OperationKind.REVERT, f"Revert {what}", found, effects, bool(paths))
-        return plan if paths else replace(plan, not_covered=_not_covered(calls))
+        if paths:
+            return self._take_back(OperationKind.REVERT, f"Revert {what}", [found], effects)
+        return self._take_back(OperationKind.REVERT, f"Revert {what}", [found], effects, calls)
+
+    def plan_revert_effects(self, title: str, effects: Sequence[FileEffect]) -> Plan:
+        """Any of the calls' effects, of any turns, keeping everything else."""
+        turns, fresh = self._in_place(effects)
+        if not fresh:
+            raise NothingToDo("That change is already undone.")
+        return self._take_back(OperationKind.REVERT, title, turns, fresh)
+
+    def plan_rewrite(
+        self,
+        title: str,
+        diffs: Sequence[FileDiff],
+        effects: Sequence[FileEffect] = (),
+        *,
+        wholly: bool = False,
+    ) -> Plan:
+        """Take each path from its diff's old side, which the user saw, to the new side.
+
+        That takes back part of `effects`, or all that is left of them if `wholly`. A file's
+        version is its bytes in the diff, whatever hash its state has. Later changes are merged.
+        """
+        turns, fresh = self._in_place(effects)
+        planner = self._planner(turns)
+
+        def side(state: FileState, data: bytes) -> FileState:
+            has_bytes = state.kind in (Kind.FILE, Kind.SYMLINK)
+            return planner.add_content(state, data) if has_bytes else state
+
+        if problem := next((diff.problem for diff in diffs if diff.problem), None):
+            raise TuiAgentError(problem)
+        since = {effect.path: effect.operation for effect in sorted(effects, key=_order)}
+        inverses = [
+            FileEffect(
+                *(0, since.get(diff.path, 0), diff.path),
+                *(side(diff.after, diff.new), side(diff.before, diff.old)),
+                *(Origin.TOOL, Standing.APPLIED, 0, 0),
+            )
+            for diff in diffs
+        ]
+        if not (files := planner.files(inverses, whole=False, picked=True)):
+            raise NothingToDo("That is already as it would be.")
+        marks = tuple(_marks(fresh, Standing.UNDONE if wholly else Standing.PARTIAL))
+        plan = self._plan(
+            OperationKind.REVERT, title, files=files, marks=marks, contents=planner.contents
+        )
+        return self._weighed(plan, turns, fresh, None)
 
     def plan_revert_hunk(self, turn: int, effects: Sequence[FileEffect], hunk: Hunk) -> Plan:
         """One hunk of the diff from the first of `effects` to the last, all on one path."""
-        ids = {effect.id for effect in effects}
-        found = timeline.turn(self._store, turn)
-        fresh = [e for e in found.file_effects if e.id in ids and e.standing is not Standing.UNDONE]
-        if not fresh:
+        if not self._in_place(effects)[1]:
             raise NothingToDo("That change is already undone.")
-        first, last = effects[0], effects[-1]
-        if not all(side.kind is Kind.FILE and side.hash for side in (first.before, last.after)):
-            return self._take_back(
-                OperationKind.REVERT, f"Revert a file in turn {turn}", found, fresh, True
-            )
-        old, new = (blobs.get(self._store, side.hash) for side in (first.before, last.after))
-        planner = self._planner(found)
-        without = planner.add_content(last.after, revert_hunk(old, new, hunk))
-        files = planner.files([replace(last, before=without)], whole=False, picked=True)
-        if not files:
-            raise NothingToDo("That hunk is already reverted.")
-        is_last_hunk = first.before in (without, files[0].wanted)
-        standing = Standing.UNDONE if is_last_hunk else Standing.PARTIAL
-        return self._plan(
-            OperationKind.REVERT,
-            f"Revert a hunk of {printable_line(last.path)} in turn {turn}",
-            files=files,
-            marks=tuple(_marks(fresh, standing)),
-            contents=planner.contents,
-        )
+        diff = next(iter(diffs_of(self._store, effects)), None)
+        if not diff or diff.problem or not diff.before.kind is diff.after.kind is Kind.FILE:
+            return self.plan_revert_effects(f"Revert a file in turn {turn}", effects)
+        without = revert_hunk(diff.old, diff.new, hunk)
+        title = f"Revert a hunk of {printable_line(diff.path)} in turn {turn}"
+        try:
+            inverse = FileDiff(diff.path, diff.after, diff.after, diff.new, without)
+            plan = self.plan_rewrite(title, [inverse], effects)
+        except NothingToDo:
+            raise NothingToDo("That hunk is already reverted.") from None
+        if diff.before in (replace(diff.after, hash=digest(without)), plan.files[0].wanted):
+            marks = tuple(replace(mark, standing=Standing.UNDONE) for mark in plan.marks)
+            return replace(plan, marks=marks)  # it was the last one
+        return plan
 
     def plan_revert_operation(self, operation: Operation) -> Plan:
         """The files of an earlier undo, redo, revert or rewind, such as what it overwrote."""
         title = f"Revert “{operation.title}”"
-        plan = self._invert(OperationKind.REVERT, title, operation.file_effects, [operation])
+        plan = self._invert_operation(OperationKind.REVERT, title, operation)
         if not plan.files:
             raise NothingToDo("The files are already as they were before that.")
         return plan
@@ -182,9 +248,16 @@ class UndoManager:
         cursor = checkpoint.effect_cursor
         effects = [effect for effect in timeline.all_effects(later) if effect.operation > cursor]
         take_backs = [op for turn in later for op in turn.take_backs if op.id > cursor]
-        plan = self._invert(OperationKind.REWIND, title, effects, take_backs)
+        standing = self._standing_reverts(take_backs, start.effect_cursor)
+        plan = self._invert(OperationKind.REWIND, title, effects, take_backs, standing)
         passed = [turn for turn in later if checkpoint.prompt or turn.id != checkpoint.turn_id]
-        plan = replace(plan, not_covered=_not_covered(c for turn in passed for c in turn.calls))
+        calls = [
+            call
+            for turn in passed
+            for call in turn.calls
+            if checkpoint == start or turn.id != checkpoint.turn_id or call.effect_cursor > cursor
+        ]
+        plan = self._weighed(plan, later, effects, calls, take_backs)
         if conversation:
             plan = replace(plan, head_after=checkpoint.message_cursor, prompt=checkpoint.prompt)
         if not (plan.files or plan.moves_conversation):
@@ -192,28 +265,48 @@ class UndoManager:
         return plan
 
     def _plan(self, kind: OperationKind, title: str, **details: Any) -> Plan:
-        head = self.conversation.head
-        return Plan(kind, title, head, head, log_cursor(self.conversation), **details)
+        head, cursor = self.conversation.head, log_cursor(self.conversation)
+        plan = Plan(kind, title, head, head, cursor, **details)
+        return replace(plan, doubt=self._store.in_doubt) if plan.files else plan
 
-    def _planner(self, turn: Turn | None = None) -> Planner:
+    def _planner(self, turns: Sequence[Turn] = ()) -> Planner:
         with exclusive(self._store):  # so that it never plans on a write that a crash left
             own = self.conversation.id
-            return Planner(self._store, [own, turn.conversation if turn else own])
+            return Planner(self._store, [own, turns[0].conversation if turns else own])
+
+    def _in_place(self, effects: Sequence[FileEffect]) -> tuple[list[Turn], list[FileEffect]]:
+        """Their turns, and those of them that are not undone by now."""
+        sql = "SELECT turn FROM operations WHERE id = ?"
+        numbers = {self._store.value(sql, each) for each in {e.operation for e in effects}}
+        turns = [timeline.turn(self._store, number) for number in sorted(numbers - {None})]
+        ids = {effect.id for effect in effects}
+        found = (effect for turn in turns for effect in turn.file_effects if effect.id in ids)
+        return turns, [effect for effect in found if effect.standing is not Standing.UNDONE]
 
     def _undo_files(self, turn: Turn, title: str) -> Plan:
         unsettled = (Standing.APPLIED, Standing.REDONE, Standing.PARTIAL)
         effects = [effect for effect in turn.file_effects if effect.standing in unsettled]
-        plan = self._take_back(OperationKind.UNDO, title, turn, effects, picked=False)
-        return replace(plan, not_covered=_not_covered(turn.calls))
+        return self._take_back(OperationKind.UNDO, title, [turn], effects, turn.calls)
 
     def _take_back(
-        self, kind: OperationKind, title: str, turn: Turn, effects: list[FileEffect], picked: bool
+        self,
+        kind: OperationKind,
+        title: str,
+        turns: Sequence[Turn],
+        effects: Sequence[FileEffect],
+        calls: Sequence[ToolCallRecord] | None = None,
     ) -> Plan:
-        effects = sorted(effects, key=lambda effect: effect.id)
-        planner = self._planner(turn)
-        files = planner.files(effects, whole=True, picked=picked)
+        """`calls` are those that go whole. Without them, the effects were picked one by one."""
+        effects = sorted(effects, key=_order)
+        planner = self._planner(turns)
+        files = planner.files(effects, whole=True, picked=calls is None)
         marks = _marks([e for e in effects if e.id not in planner.passed_over], Standing.UNDONE)
-        return self._plan(kind, title, files=files, marks=tuple(marks), contents=planner.contents)
+        plan = self._plan(kind, title, files=files, marks=tuple(marks), contents=planner.contents)
+        return self._weighed(plan, turns, effects, calls)
+
+    def _invert_operation(self, kind: OperationKind, title: str, operation: Operation) -> Plan:
+        plan = self._invert(kind, title, operation.file_effects, [operation])
+        return self._weighed(plan, [], operation.file_effects, [], [operation])
 
     def _invert(
         self,
@@ -221,14 +314,26 @@ class UndoManager:
         title: str,
         effects: Sequence[FileEffect],
         take_backs: Sequence[Operation],
+        standing: Collection[tuple[int, str]] = (),
     ) -> Plan:
-        """Run a stretch of the log backwards, standings included."""
+        """Run a stretch of the log backwards, standings included.
+
+        What an operation did to a path stays if the two are in `standing`. It can still be picked
+        where nothing else happened to that path.
+        """
+        others = {e.path for e in effects if (e.operation, e.path) not in standing}
+        spared = {(operation, path) for operation, path in standing if path in others}
+        optional = {path for _, path in standing} - others
+        effects = [effect for effect in effects if (effect.operation, effect.path) not in spared]
         planner = self._planner()
-        files = planner.files(effects, whole=False)
+        files = _cautioned(
+            planner.files(effects, whole=False), dict.fromkeys(optional, cautions.REVERTED)
+        )
         marks = {
             mark.effect: mark
             for operation in reversed(take_backs)
             for mark in timeline.marks_reversed(self._store, operation.id)
+            if (operation.id, mark.path) not in spared
         }
         made = [
             e
@@ -239,6 +344,55 @@ class UndoManager:
         return self._plan(
             kind, title, files=files, marks=tuple(marks.values()), contents=planner.contents
         )
+
+    def _standing_reverts(
+        self, take_backs: Sequence[Operation], point: int
+    ) -> set[tuple[int, str]]:
+        """Operation and path, wherever one of these reverted only work from before `point`."""
+        sql = """SELECT path FROM marks m JOIN effects e ON e.id = m.effect WHERE m.operation = ?
+            GROUP BY path HAVING max(e.operation) <= ? AND (? OR min(standing IN ('undone', 'partial')))"""
+        found: set[tuple[int, str]] = set()
+        reverts: set[int] = set()
+        for each in take_backs:
+            is_redo = each.inverts in reverts  # which stands with the revert that it cancels
+            if is_redo or each.kind is OperationKind.REVERT:
+                rows = self._store.rows(sql, each.id, point, is_redo)
+                found |= {(each.id, os.fsdecode(path)) for (path,) in rows}
+                reverts |= {each.id} if rows else set()
+        return found
+
+    def _weighed(
+        self,
+        plan: Plan,
+        turns: Sequence[Turn],
+        effects: Sequence[FileEffect],
+        calls: Sequence[ToolCallRecord] | None,
+        take_backs: Sequence[Operation] = (),
+    ) -> Plan:
+        """With what it would mean beyond the files. `calls` is None if these were picked."""
+        store = self._store
+        if calls is None:
+            ids = {effect.id for effect in effects}
+            every = (call for turn in turns for call in turn.calls)
+            calls = [call for call in every if any(e.id in ids for e in call.file_effects)]
+        else:
+            reasons = cautions.held_open(store, plan.files) | cautions.only_copies(store, calls)
+            files = _cautioned(plan.files, reasons)
+            plan = replace(plan, files=files, not_covered=_not_covered(calls))
+        moves = git_moves.of(store, [call.id for call in calls], [each.id for each in take_backs])
+        git = git_concerns(store, moves, calls, effects, plan.files)
+        return replace(plan, git=git, whose=self._whose(turns))
+
+    def _whose(self, turns: Sequence[Turn]) -> str:
+        for turn in turns:
+            if turn.conversation != self.conversation.id:
+                owner = self._store.value(
+                    "SELECT owner FROM conversations WHERE id = ?", turn.conversation
+                )
+                is_open = ", which is open" if self._store.is_alive(owner) else ""
+                where = f"another conversation, number {turn.conversation}{is_open}"
+                return f"Turn {turn.id} belongs to {where}: “{headline(turn.prompt)}”"
+        return ""
 
     def _redo_stack(self) -> list[Operation]:
         return not_redone(recent_take_backs(self.conversation))
@@ -270,6 +424,14 @@ def recent_take_backs(conversation: Conversation) -> Sequence[Operation]:
 def not_redone(operations: Sequence[Operation]) -> list[Operation]:
     redone = {operation.inverts for operation in operations}
     return [op for op in operations if op.kind is not OperationKind.REDO and op.id not in redone]
+
+
+def _order(effect: FileEffect) -> int:
+    return effect.id
+
+
+def _cautioned(files: Sequence[PlannedFile], reasons: Mapping[str, str]) -> tuple[PlannedFile, ...]:
+    return tuple(replace(f, caution=reasons[f.path]) if f.path in reasons else f for f in files)
 
 
 def _marks(effects: Iterable[FileEffect], standing: Standing) -> list[Mark]:

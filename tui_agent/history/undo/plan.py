@@ -1,5 +1,6 @@
 """What an undo, redo, revert or rewind would do, before anything is written."""
 
+from collections import defaultdict
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 from enum import StrEnum
@@ -9,15 +10,27 @@ from tui_agent.history.log.diffs import Diffs
 from tui_agent.history.log.records import Mark, OperationKind, Origin
 from tui_agent.history.store import blobs
 from tui_agent.history.store.database import Store
+from tui_agent.history.write.transaction import ConflictError
 from tui_agent.printable import counted
 from tui_agent.text.merge import Merge
 from tui_agent.text.versions import FileDiff, FileState, Kind, digest
 from tui_agent.workspace.disk import Disk
 from tui_agent.workspace.replace import Change
 
+_MOST_LEFT_NAMED = 20
+
 
 class NothingToDo(TuiAgentError):
     pass
+
+
+class Stopped(ConflictError):
+    """Git, or doubt about whose history this is, stands in the way. Nothing was changed."""
+
+    def __init__(self, reasons: Iterable[object]) -> None:
+        super().__init__(())
+        self.reasons = tuple(map(str, reasons))
+        self.args = (" ".join(self.reasons),)
 
 
 class Choice(StrEnum):
@@ -45,16 +58,30 @@ class Conflict:
 
 
 @dataclass(frozen=True, slots=True)
+class GitConcern:
+    """Something that git would be left with. If it `stops`, work is at stake, or git misled."""
+
+    reason: str
+    command: str | None = None  # sets it right, from the working folder and before the take-back
+    stops: bool = True
+
+    def __str__(self) -> str:
+        return self.reason + (f" To set it right: {self.command}" if self.command else "")
+
+
+@dataclass(frozen=True, slots=True)
 class PlannedFile:
     path: str
     current: FileState
     wanted: FileState  # in a conflict, what overwriting would give
     origin: Origin
     conflict: Conflict | None = None
+    caution: str = ""  # why it stays unless it is picked
+    is_built: bool = False  # so that it comes back with its old time
 
     @property
     def selected_by_default(self) -> bool:
-        return self.origin is not Origin.UNATTRIBUTED
+        return not self.caution
 
 
 @dataclass(frozen=True, slots=True)
@@ -71,6 +98,13 @@ class Plan:
     prompt: str = ""  # of the turn that leaves the conversation
     inverts: int | None = None
     files_left_of: int | None = None
+    git: tuple[GitConcern, ...] = ()
+    whose: str = ""  # a sentence, if the turn is another conversation's
+    doubt: str | None = None  # why this may be another project's history
+
+    @property
+    def git_stops(self) -> tuple[GitConcern, ...]:
+        return tuple(concern for concern in self.git if concern.stops)
 
     @property
     def moves_conversation(self) -> bool:
@@ -87,9 +121,18 @@ class Plan:
     @property
     def needs_preview(self) -> bool:
         """Whether the user should see it first, as it may not be what they expect."""
-        if self.kind in (OperationKind.REVERT, OperationKind.REWIND):
-            return True
-        return any(file.origin in (Origin.OBSERVED, Origin.UNATTRIBUTED) for file in self.files)
+        return self.kind in (OperationKind.REVERT, OperationKind.REWIND) or self.is_uncertain
+
+    @property
+    def is_uncertain(self) -> bool:
+        """Whether only the user can tell which of its files should go back."""
+        return any(file.caution or file.origin is Origin.OBSERVED for file in self.files)
+
+    @property
+    def is_plain(self) -> bool:
+        """Whether there is nothing to ask."""
+        asks_of_git = any(concern.stops or concern.command for concern in self.git)
+        return not (self.needs_preview or self.conflicts or self.doubt or asks_of_git)
 
 
 @dataclass(frozen=True, slots=True)
@@ -114,8 +157,18 @@ class Outcome:
 
     @property
     def remarks(self) -> list[str]:
-        left = [f"Left {path}: {reason}." for path, reason in self.left.items()]
-        return left + [f"Not taken back: {each}." for each in self.plan.not_covered]
+        by_reason = defaultdict(list)
+        for path, reason in self.left.items():
+            by_reason[reason].append(path)
+        left = []
+        for reason, paths in by_reason.items():
+            left += [f"Left {path}: {reason}." for path in paths[:_MOST_LEFT_NAMED]]
+            if paths[_MOST_LEFT_NAMED:]:
+                left.append(f"Left {len(paths) - _MOST_LEFT_NAMED:,} more for the same reason.")
+        gaps = [f"Not taken back: {each}." for each in self.plan.not_covered]
+        # The command of a stop is for before the files go back.
+        git = [each.reason if each.stops else str(each) for each in self.plan.git]
+        return [*filter(None, [self.plan.whose]), *left, *gaps, *git]
 
 
 def diffs_of_plan(store: Store, plan: Plan, paths: Iterable[str] | None = None) -> Diffs:

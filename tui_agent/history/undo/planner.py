@@ -8,6 +8,8 @@ from tui_agent.history.log import timeline
 from tui_agent.history.log.records import FileEffect, Origin, Standing
 from tui_agent.history.store import blobs
 from tui_agent.history.store.database import Store
+from tui_agent.history.undo.builds import Builds
+from tui_agent.history.undo.cautions import MAY_BE_YOURS
 from tui_agent.history.undo.plan import Conflict, PlannedFile
 from tui_agent.text.decoding import is_binary
 from tui_agent.text.merge import Merge, merge
@@ -29,6 +31,7 @@ class PathLog:
         marks: Sequence[tuple[int, int, Standing]],
         current: FileState,
     ) -> None:
+        self.effects = effects
         self._own_bit = {effect.id: 1 << number for number, effect in enumerate(effects)}
         self._next_bit = 1 << len(effects)
         self._bits: dict[int, int] = {}
@@ -112,7 +115,7 @@ class Planner:
         self.contents: dict[str, bytes] = {}
         self.passed_over: set[int] = set()  # effects that the plan does not take back
         self._store, self._conversations = store, conversations
-        self._disk = Disk(store.workspace.root)
+        self._disk, self._builds = Disk(store.workspace.root), Builds(store)
 
     def add_content(self, like: FileState, data: bytes) -> FileState:
         self.contents[content_hash := digest(data)] = data
@@ -134,6 +137,8 @@ class Planner:
             origin = Origin.UNATTRIBUTED if not certain else Origin.TOOL
             if origins & {Origin.OBSERVED, Origin.UNATTRIBUTED}:
                 origin = Origin.OBSERVED
+            elif Origin.WITNESSED in origins:
+                origin = Origin.WITNESSED
             # What was too large to store stays, unless it is asked for by name.
             reading = self._read(path, content=picked or not on_path[-1].after.is_unread)
             planned[path] = self._file(path, certain or on_path, reading, origin, whole)
@@ -181,7 +186,17 @@ class Planner:
             linked = (
                 current.hard_linked and effects[0].before.hard_linked and state.kind is Kind.FILE
             )
-            return PlannedFile(path, current, replace(state, hard_linked=linked), origin, conflict)
+            # Attributes that outlived the change are the user's, however they are now.
+            outlived = current.kind is state.kind and effects[-1].after.attributes
+            attributes = None if outlived else state.attributes
+            wanted = FileState(
+                state.kind, state.hash, state.mode, linked, state.modified_ns, attributes
+            )
+            caution = MAY_BE_YOURS if origin is Origin.UNATTRIBUTED else ""
+            is_built = wanted.kind is Kind.FILE and self._builds.made(
+                path, log.effects, reading.data
+            )
+            return PlannedFile(path, current, wanted, origin, conflict, caution, is_built)
 
         if whole and (known := log.state_without(ids)) and not known.is_unread:
             return ending_in(known)

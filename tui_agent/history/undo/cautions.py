@@ -1,0 +1,77 @@
+"""Why a file stays as it is unless the user picks it."""
+
+import os
+from collections.abc import Iterator, Sequence
+
+from tui_agent.history.log.records import FileEffect, Origin, ToolCallRecord
+from tui_agent.history.observe.consumed import command_of
+from tui_agent.history.store.database import Store
+from tui_agent.history.undo.plan import PlannedFile
+from tui_agent.text.versions import Kind
+from tui_agent.workspace.disk import Disk
+from tui_agent.workspace.paths import ancestors
+from tui_agent.workspace.system import writers
+
+MAY_BE_YOURS = "it may be your own change"
+REVERTED = "you reverted an earlier turn's change to it"
+
+
+def held_open(store: Store, files: Sequence[PlannedFile]) -> dict[str, str]:
+    """Such a program would go on writing to a file that no longer has a name."""
+    disk = Disk(store.workspace.root)
+    paths = {
+        disk.absolute(file.path): file.path for file in files if file.current.kind is Kind.FILE
+    }
+    return {paths[at]: f"{who} has it open for writing" for at, who in writers(list(paths)).items()}
+
+
+def only_copies(store: Store, calls: Sequence[ToolCallRecord]) -> dict[str, str]:
+    """Paths that these calls made from something that is gone and was not stored."""
+    if not calls:
+        return {}
+    sql = """SELECT call, turn, path, became FROM consumed JOIN calls ON id = call
+        WHERE call >= ? ORDER BY call"""
+    consumed = [
+        (call, turn, os.fsdecode(path), os.fsdecode(became))
+        for call, turn, path, became in store.rows(sql, min(call.id for call in calls))
+    ]
+    sources: dict[str, str] = {}
+    for call in calls if consumed else ():
+        written = [e for e in call.file_effects if e.after.hash not in (None, e.before.hash)]
+        if not written or written[0].origin is Origin.TOOL:
+            continue
+        sources |= dict(_passed_on(call, written, sources))
+        command = command_of(call.arguments)
+        moved = {became: path for by, _, path, became in consumed if by == call.id and became}
+        for effect in written if moved else ():
+            if top := next(
+                (at for at in (effect.path, *ancestors(effect.path)) if at in moved), ""
+            ):
+                sources[effect.path] = moved[top]
+        # A copy is often made by one command, and its source removed by a later one.
+        gone = (
+            (by, source)
+            for by, turn, source, became in consumed
+            if by >= call.id and not became
+            if turn == call.turn_id or os.path.basename(source) in command
+        )
+        if first := next(gone, None):
+            made = [e for e in written if first[0] == call.id or e.before.kind is Kind.ABSENT]
+            sources |= {effect.path: first[1] for effect in made}
+    return {
+        path: "it may be the only copy" + ("" if source == path else f" of {source}")
+        for path, source in sources.items()
+    }
+
+
+def _passed_on(
+    call: ToolCallRecord, written: Sequence[FileEffect], sources: dict[str, str]
+) -> Iterator[tuple[str, str]]:
+    """An only copy that a call removes lives on in what it was moved to, or turned into."""
+    removed = {e.before.hash: e.path for e in call.file_effects if e.after.kind is Kind.ABSENT}
+    copies = {version: sources[path] for version, path in removed.items() if path in sources}
+    arrived = {effect.after.hash for effect in written}
+    vanished = next((source for version, source in copies.items() if version not in arrived), "")
+    for effect in written:
+        if source := copies.get(effect.after.hash, vanished):
+            yield effect.path, source
