@@ -23,7 +23,7 @@ from tui_agent.history.log.records import (
 from tui_agent.history.log.words import headline
 from tui_agent.history.undo import cautions
 from tui_agent.history.undo.apply import apply_plan, log_cursor
-from tui_agent.history.undo.plan import Choice, NothingToDo, Outcome, Plan, Resolution
+from tui_agent.history.undo.plan import Choice, NothingToDo, Outcome, Plan, PlannedFile, Resolution
 from tui_agent.history.undo.planner import Planner
 from tui_agent.history.undo.repositories import git_concerns
 from tui_agent.history.write.transaction import exclusive
@@ -105,10 +105,6 @@ class UndoManager:
         return apply_plan(
             self.conversation, plan, resolutions or {}, selected, despite_git=despite_git
         )
-
-    def confirm_project(self) -> None:
-        """Answer a plan's `doubt`: this is the project that the history is of."""
-        self._store.confirm_project()
 
     def plan_undo(self, *, code_only: bool = False, conversation_only: bool = False) -> Plan:
         if code_only and conversation_only:
@@ -192,14 +188,11 @@ class UndoManager:
         if problem := next((diff.problem for diff in diffs if diff.problem), None):
             raise TuiAgentError(problem)
         since = {effect.path: effect.operation for effect in sorted(effects, key=_order)}
-        inverses = [
-            FileEffect(
-                *(0, since.get(diff.path, 0), diff.path),
-                *(side(diff.after, diff.new), side(diff.before, diff.old)),
-                *(Origin.TOOL, Standing.APPLIED, 0, 0),
-            )
-            for diff in diffs
-        ]
+        inverses = []
+        for diff in diffs:
+            wanted, seen = side(diff.after, diff.new), side(diff.before, diff.old)
+            where = (0, since.get(diff.path, 0), diff.path)
+            inverses.append(FileEffect(*where, wanted, seen, Origin.TOOL, Standing.APPLIED, 0, 0))
         if not (files := planner.files(inverses, whole=False, picked=True)):
             raise NothingToDo("That is already as it would be.")
         marks = tuple(_marks(fresh, Standing.UNDONE if wholly else Standing.PARTIAL))
@@ -266,8 +259,7 @@ class UndoManager:
 
     def _plan(self, kind: OperationKind, title: str, **details: Any) -> Plan:
         head, cursor = self.conversation.head, log_cursor(self.conversation)
-        plan = Plan(kind, title, head, head, cursor, **details)
-        return replace(plan, doubt=self._store.in_doubt) if plan.files else plan
+        return Plan(kind, title, head, head, cursor, **details)
 
     def _planner(self, turns: Sequence[Turn] = ()) -> Planner:
         with exclusive(self._store):  # so that it never plans on a write that a crash left
@@ -350,7 +342,8 @@ class UndoManager:
     ) -> set[tuple[int, str]]:
         """Operation and path, wherever one of these reverted only work from before `point`."""
         sql = """SELECT path FROM marks m JOIN effects e ON e.id = m.effect WHERE m.operation = ?
-            GROUP BY path HAVING max(e.operation) <= ? AND (? OR min(standing IN ('undone', 'partial')))"""
+            GROUP BY path HAVING max(e.operation) <= ?
+            AND (? OR min(standing IN ('undone', 'partial')))"""
         found: set[tuple[int, str]] = set()
         reverts: set[int] = set()
         for each in take_backs:
