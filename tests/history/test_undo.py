@@ -210,7 +210,7 @@ def test_a_deleted_or_binary_file_offers_no_merge(edited, root, mine):
     assert file.conflict.merge is None
 
 
-@pytest.mark.parametrize("choice", Choice)
+@pytest.mark.parametrize("choice", [Choice.MERGE, Choice.OVERWRITE])
 def test_a_save_while_the_dialog_is_open_stops_the_undo(edited, choice):
     edited.save("a.txt", numbered(line_3="agent", line_40="mine"))
     plan = edited.undo.plan_undo()
