@@ -49,10 +49,8 @@ def end_call(store: Store, call: int, *, succeeded: bool, whole_output: str | No
             None if whole_output is None else blobs.put(store, encodable(whole_output).encode())
         )
         status = Status.SUCCEEDED if succeeded else Status.FAILED
-        # While its changes are still to be found, its point is still to come.
         store.rows(
-            """UPDATE calls SET status = ?, owner = NULL, output = ?, ended = ?,
-            effect_cursor = CASE WHEN observing_since IS NULL OR witnessed THEN ? END
+            """UPDATE calls SET status = ?, owner = NULL, output = ?, ended = ?, effect_cursor = ?
             WHERE id = ?""",
             *(status, output, time.time(), last_operation(store), call),
         )

@@ -12,13 +12,14 @@ from typing import Any
 import filelock
 
 from tui_agent.errors import TuiAgentError
-from tui_agent.text.versions import FileState, Kind, digest
+from tui_agent.history.store import projects
+from tui_agent.history.store.projects import PATIENCE_SECONDS, private_lock
+from tui_agent.text.versions import FileState, Kind
 from tui_agent.workspace.paths import Workspace
 
 # Entry N takes a store from format version N to N + 1.
 _MIGRATIONS = ("format_1.sql", "format_2.sql")
 FORMAT_VERSION = len(_MIGRATIONS)
-_PATIENCE_SECONDS = 120
 
 Row = tuple[Any, ...]
 
@@ -49,32 +50,25 @@ def state_from(columns: Row) -> FileState:
     )
 
 
-def _private_lock(path: Path) -> filelock.BaseFileLock:
-    return filelock.FileLock(path, mode=0o600, thread_local=False)
-
-
 class Store:
     """Safe to share between threads. Take `lock` before `write`, never inside it."""
 
     def __init__(self, workspace: Workspace) -> None:
         self.workspace = workspace
-        self.folder = (
-            workspace.data_folder / "workspaces" / digest(os.fsencode(workspace.root))[:16]
-        )
-        self.path = self.folder / "history.db"
         self._connection_lock = threading.RLock()
         self._thread_lock = threading.RLock()
         self._durable: bool | None = None  # of the write in progress
-        self._process_lock = _private_lock(self.folder / "lock")
         self._owner: tuple[str, filelock.BaseFileLock] | None = None
+        self.path = workspace.data_folder  # for a failure to name, until the store is found
         with self._explained():
-            owners = self.folder / "owners"
-            for folder in (workspace.data_folder, self.folder.parent, self.folder, owners):
-                folder.mkdir(mode=0o700, parents=True, exist_ok=True)
+            self.folder = projects.folder_for(workspace)
+            self.path = self.folder / projects.DATABASE
+            self._process_lock = private_lock(self.folder / "lock")
+            (self.folder / "owners").mkdir(mode=0o700, exist_ok=True)
             if not self.path.exists():  # closing any descriptor would drop SQLite's locks
                 self.path.touch(mode=0o600)
             self._db = sqlite3.connect(
-                self.path, timeout=_PATIENCE_SECONDS, isolation_level=None, check_same_thread=False
+                self.path, timeout=PATIENCE_SECONDS, isolation_level=None, check_same_thread=False
             )
             try:
                 self._prepare()
@@ -201,14 +195,11 @@ class Store:
         """The workspace's lock, across threads and processes."""
         with self._thread_lock:
             with self._explained():
-                self._process_lock.acquire(_PATIENCE_SECONDS, poll_interval=0.001)
+                self._process_lock.acquire(PATIENCE_SECONDS, poll_interval=0.001)
             try:
                 yield
             finally:
                 self._process_lock.release()
-
-    def _owner_lock(self, owner: str) -> filelock.BaseFileLock:
-        return _private_lock(self.folder / "owners" / owner)
 
     @property
     def owner(self) -> str:
@@ -216,19 +207,27 @@ class Store:
         with self._connection_lock, self._explained():
             if self._owner is None:
                 name = os.urandom(8).hex()
-                held = self._owner_lock(name)
+                held = private_lock(self.folder / "owners" / name)
                 held.acquire()
                 self._owner = name, held
             return self._owner[0]
 
     def is_alive(self, owner: str | None) -> bool:
-        if owner is None or not (self.folder / "owners" / owner).exists():
+        if owner is None:
             return False
-        if self._owner and self._owner[0] == owner:
-            return True
-        try:
-            # A moment's patience, as another process may be asking the same.
-            with self._owner_lock(owner).acquire(timeout=0.005, poll_interval=0.001):
-                return False
-        except filelock.Timeout:
-            return True
+        is_ours = self._owner is not None and self._owner[0] == owner
+        return is_ours or projects.is_held(self.folder / "owners" / owner)
+
+    @property
+    def in_doubt(self) -> str | None:
+        """Why to ask before a take-back, until the user has answered with `confirm_project`."""
+        if not projects.is_in_doubt(self.folder):
+            return None
+        return (
+            f"{self.workspace.root} has been replaced since its history began, as by a copy or a "
+            "new clone, so that history may be another project's."
+        )
+
+    def confirm_project(self) -> None:
+        with self._explained():
+            projects.confirm(self.folder)

@@ -25,8 +25,6 @@ ALTER TABLE calls ADD COLUMN started REAL;
 ALTER TABLE calls ADD COLUMN ended REAL;
 -- The last operation when it ended.
 ALTER TABLE calls ADD COLUMN effect_cursor INTEGER;
--- A witnessed call is observed for as long as its background job lives.
-ALTER TABLE calls ADD COLUMN witnessed INTEGER NOT NULL DEFAULT 0;
 
 -- Where the only copy of something uncovered may be, now that a call has consumed it.
 CREATE TABLE consumed (

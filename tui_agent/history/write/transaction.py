@@ -96,13 +96,15 @@ class _Contents:
 
     def __init__(self, store: Store, new: Mapping[str, bytes]) -> None:
         self._store = store
+        self._new = new
         self._held = dict(new)
         self._room = _MEMORY_FOR_CONTENTS
         self.sizes: dict[str | None, int] = {key: len(data) for key, data in new.items()}
-        blobs.put_packed(store, {key: blobs.pack(data) for key, data in new.items()})
 
-    def require(self, content_hash: str) -> None:
+    def require(self, content_hash: str, previous: str | None) -> None:
         data = self.get(content_hash)
+        if content_hash in self._new:
+            _put(self._store, content_hash, data, previous)
         self.sizes[content_hash] = len(data)
         if len(data) <= self._room:
             self._room -= len(data)
@@ -136,9 +138,13 @@ def _store_both_sides(store: Store, change: Change, found: Reading, contents: _C
     if found.state.is_unread or change.after.is_unread:
         raise TuiAgentError(f"{change.path} cannot be stored, so it is not replaced.")
     if found.state.hash:
-        blobs.put_packed(store, {found.state.hash: blobs.pack(found.data)})
+        _put(store, found.state.hash, found.data, baseline.entry(store, change.path).state.hash)
     if change.after.hash:
         try:
-            contents.require(change.after.hash)
+            contents.require(change.after.hash, found.state.hash)
         except blobs.BlobError as error:
             raise blobs.BlobError(f"{change.path}: {error} No file was changed.") from error
+
+
+def _put(store: Store, content_hash: str, data: bytes, previous: str | None) -> None:
+    blobs.put_packed(store, {content_hash: blobs.pack(data)}, {content_hash: previous})
