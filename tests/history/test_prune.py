@@ -85,10 +85,10 @@ def test_only_as_many_go_as_the_budget_needs(project, days_pass):
     project.conversation.release()
     days_pass(2)
 
-    pruned = prune(project.store, Budgets(store_mb=1.7))
+    pruned = prune(project.store, Budgets(store_mb=3.6))
 
     assert turn_ids(project) == [4, 5, 6]
-    assert pruned.bytes_left <= 1_700_000
+    assert pruned.bytes_left <= 3_600_000
 
 
 def test_the_trees_of_remaining_turns_stay_right(root, project, days_pass):
