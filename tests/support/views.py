@@ -11,6 +11,7 @@ from textual.message import Message
 from textual.pilot import Pilot
 from textual.strip import Strip
 
+from tests.support import screens
 from tui_agent.text.versions import FileDiff, FileState, Kind, digest
 from tui_agent.ui.canvas.line_view import LineView
 from tui_agent.ui.canvas.palette import THEMES
@@ -90,6 +91,13 @@ async def showing(view: LineView, size: tuple[int, int] = (80, 24)) -> AsyncIter
         user = User(app, pilot)
         await user.settles()
         yield user
+
+
+@asynccontextmanager
+async def viewing(view, size=(80, 24)):
+    async with Host(view).run_test(size=size) as pilot:
+        await pilot.pause(0)
+        yield screens.User(pilot)
 
 
 def changed_file(old: bytes, new: bytes, path: str = "app.py") -> FileDiff:

@@ -1,7 +1,7 @@
 import subprocess
 import sys
 
-from tests.support.views import changed_file, showing
+from tests.support.views import changed_file, viewing
 from tui_agent.ui.canvas.rows import Row
 from tui_agent.ui.transcript.blocks import (
     Block,
@@ -60,15 +60,15 @@ async def test_markup_and_escapes_show_as_text() -> None:
     blocks = [UserBlock(text), ReplyBlock(text), ReasoningBlock(text), NoticeBlock(text), tool]
     view = holding(*blocks, ReplyBlock(f"```\n{text}"))
     view.title = text
-    async with showing(view, (120, 24)) as user:
-        assert user.screen().count("[/x] [bold]a ␛]0;t␇ � �") == 10
-        assert "\x1b" not in user.screen()
+    async with viewing(view, (120, 24)) as user:
+        assert user.screen.count("[/x] [bold]a ␛]0;t␇ � �") == 10
+        assert "\x1b" not in user.screen
 
 
 async def test_the_view_stays_put_while_the_user_reads_back() -> None:
     reply = ReplyBlock("".join(f"line {number}\n\n" for number in range(50)))
     view = holding(reply)
-    async with showing(view) as user:
+    async with viewing(view) as user:
         view.scroll_pages(-1)
         await user.settles()
         before = user.lines()
@@ -85,11 +85,11 @@ async def test_the_view_stays_put_while_the_user_reads_back() -> None:
 
 async def test_a_thousand_turns_cost_one_screenful() -> None:
     view = holding(*turns(1000))
-    async with showing(view) as user:
-        assert "answer 999" in user.screen()
+    async with viewing(view) as user:
+        assert "answer 999" in user.screen
         await user.pilot.resize_terminal(60, 20)
         user.app.theme = "light"
-        await user.waits_for(lambda: user.style_of("answer").color == view.palette.base.color)
+        await user.sees(lambda: user.style_of("answer").color == view.palette.base.color)
         assert view.laid_out < 100
         laid_out = view.laid_out
         user.app.app_focus = False
@@ -101,7 +101,7 @@ async def test_a_thousand_turns_cost_one_screenful() -> None:
 async def test_a_burst_lays_out_only_its_end_and_survives_a_resize() -> None:
     reply = ReplyBlock()
     view = holding(reply)
-    async with showing(view) as user:
+    async with viewing(view) as user:
         reply.append("```python\n" + "x = 1\n" * 5000 + "last = ")
         view.changed(reply)
         await user.pilot.resize_terminal(50, 12)
@@ -109,14 +109,14 @@ async def test_a_burst_lays_out_only_its_end_and_survives_a_resize() -> None:
         view.changed(reply)
         await user.sees("last = None")
         keyword = view.palette.syntax["Keyword.Constant"]
-        await user.waits_for(lambda: user.style_of("None").color == keyword.color)
+        await user.sees(lambda: user.style_of("None").color == keyword.color)
         assert view.laid_out < 100
 
 
 async def test_code_is_copied_as_it_was_written() -> None:
     code = "if x:\n\tcall(" + "argument, " * 12 + ")\n\nend"
     text = f"Look:\n\n```python\n{code}\n```\n\nDone."
-    async with showing(holding(ReplyBlock(text))) as user:
+    async with viewing(holding(ReplyBlock(text))) as user:
         await user.drags((0, user.find("python")[1]), (70, user.find("end")[1]))
         assert user.app.clipboard == code
         await user.presses("end", "y")
@@ -128,18 +128,18 @@ async def test_code_is_copied_as_it_was_written() -> None:
 async def test_a_huge_paste_is_folded_but_whole() -> None:
     text = "\n".join(f"第 {number} 行 🎉" for number in range(5000))
     view = holding(UserBlock(text, note="delivered mid-turn"))
-    async with showing(view) as user:
-        assert "… 4,994 more lines · delivered mid-turn" in user.screen()
+    async with viewing(view) as user:
+        assert "… 4,994 more lines · delivered mid-turn" in user.screen
         await user.presses("end", "y", "enter")
         assert user.app.clipboard == text
-        assert "第 20 行" in user.screen()
+        assert "第 20 行" in user.screen
 
 
 async def test_a_tool_shows_what_matters_in_each_state() -> None:
     tool = ToolBlock("shell", "pytest -q", detail="3.2 s")
     tool.append_output("".join(f"\x1b[32mline {number}\x1b[0m\n" for number in range(15)))
     view = holding(tool)
-    async with showing(view) as user:
+    async with viewing(view) as user:
         assert user.lines()[0].endswith("3.2 s")
         assert user.lines()[1:7] == [f"  │ line {number}" for number in range(10, 15)] + [""]
         tool.state = "failed"
@@ -148,7 +148,7 @@ async def test_a_tool_shows_what_matters_in_each_state() -> None:
         assert user.lines()[0].startswith("✗ shell pytest -q")
         tool.state = "ok"
         view.changed(tool)
-        await user.waits_for(lambda: "line" not in user.screen())
+        await user.sees(lambda: "line" not in user.screen)
         view.toggle_expanded()
         await user.sees("line 7")
 
@@ -156,43 +156,43 @@ async def test_a_tool_shows_what_matters_in_each_state() -> None:
 async def test_small_diffs_are_inline_and_large_ones_wait_to_be_expanded() -> None:
     small, large = ToolBlock("edit", "app.py", "ok"), ToolBlock("shell", "make", "ok")
     view = holding(small, large)
-    async with showing(view, (80, 40)) as user:
+    async with viewing(view, (80, 40)) as user:
         small.diffs = [changed_file(b"timeout = 5\n", b"timeout = 30\n")]
         large.diffs = [changed_file(b"", b"generated\n" * 20, "out.txt")]
         view.changed(small)
         view.changed(large)
         await user.sees("1 + timeout = 30")
         await user.sees("M out.txt")
-        assert "generated" not in user.screen()
+        assert "generated" not in user.screen
         await user.presses("end", "enter")
         await user.sees("20 + generated")
 
 
 async def test_search_opens_what_is_folded() -> None:
     view = holding(ReasoningBlock("First idea.\n" + "Hmm.\n" * 60 + "A needle."), *turns(30))
-    async with showing(view) as user:
+    async with viewing(view) as user:
         await user.presses("/", *"needle")
-        assert "A needle." in user.screen()
+        assert "A needle." in user.screen
 
 
 async def test_reveal_goes_to_a_turn_or_a_call() -> None:
     view = holding(*turns(100))
-    async with showing(view) as user:
+    async with viewing(view) as user:
         assert view.reveal(40, call=40)
-        await user.waits_for(lambda: "file40" in user.lines()[1])
+        await user.sees(lambda: "file40" in user.lines()[1])
         assert view.reveal(7)
-        await user.waits_for(lambda: "ask 7" in user.lines()[1])
+        await user.sees(lambda: "ask 7" in user.lines()[1])
         assert not view.reveal(500)
 
 
 async def test_keys_are_harmless_with_nothing_to_act_on() -> None:
     view = holding()
-    async with showing(view) as user:
+    async with viewing(view) as user:
         for _ in range(2):
             await user.presses("up", "pagedown", "home", "enter", "y", "/", "x", "escape")
             view.add(ReplyBlock())
         view.changed(ReplyBlock("gone"))
-        assert not user.screen().strip()
+        assert not user.screen.strip()
 
 
 def test_output_is_bounded_and_reads_as_a_terminal_would_leave_it() -> None:
