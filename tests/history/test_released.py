@@ -58,12 +58,14 @@ def described(agent):
     return {"messages": messages, "turns": turns}
 
 
-@pytest.mark.parametrize("version", [1])
-def test_a_released_store_opens_whole_goes_on_and_undoes_exactly(version, root, tmp_path, server):
+def install(version, root):
+    """Lay out the project and its store as that version left them. Returns the store's file."""
     finished_tree(root)
     with closing(Store(Workspace(root))) as empty:
         file = empty.path
     file.unlink()
+    if version == 1:
+        file.with_name("project.json").unlink()
     with closing(sqlite3.connect(file)) as store:
         store.executescript(
             "PRAGMA journal_mode = WAL;" + (RELEASED / f"{version}.sql").read_text("utf-8")
@@ -71,6 +73,12 @@ def test_a_released_store_opens_whole_goes_on_and_undoes_exactly(version, root, 
         store.executescript(
             "UPDATE turns SET started = strftime('%s', 'now')"
         )  # or pruning would take them
+    return file
+
+
+@pytest.mark.parametrize("version", [1])
+def test_a_released_store_opens_whole_goes_on_and_undoes_exactly(version, root, tmp_path, server):
+    install(version, root)
 
     with Agent(root) as agent:
         agent.resume()

@@ -6,11 +6,13 @@ ALTER TABLE conversations ADD COLUMN name TEXT;
 
 -- Higher is more recently used. `updated` is only for show, as a clock can be set back.
 ALTER TABLE conversations ADD COLUMN recency INTEGER NOT NULL DEFAULT 0;
-UPDATE conversations SET recency =
-    (SELECT count(*) FROM conversations c WHERE (c.updated, c.id) <= (conversations.updated, conversations.id));
+UPDATE conversations SET recency = ranked.place
+    FROM (SELECT id, row_number() OVER (ORDER BY updated, id) AS place FROM conversations) AS ranked
+    WHERE ranked.id = conversations.id;
 CREATE INDEX conversations_by_recency ON conversations (recency);
 CREATE TRIGGER conversation_used AFTER UPDATE OF updated ON conversations BEGIN
-    UPDATE conversations SET recency = (SELECT max(recency) + 1 FROM conversations) WHERE id = new.id;
+    UPDATE conversations SET recency = (SELECT max(recency) + 1 FROM conversations)
+        WHERE id = new.id;
 END;
 
 -- The operation of a running turn's checkpoint, until a scan has found the user's changes for it.
