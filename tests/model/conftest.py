@@ -14,7 +14,7 @@ def remote(server: ModelServer) -> Iterator[Remote]:
     remote.close()
 
 
-@pytest.fixture(params=["chat", "responses"])
+@pytest.fixture(params=["chat", "responses", "anthropic"])
 def protocol(request: pytest.FixtureRequest) -> WireProtocol:
     chosen: WireProtocol = request.param
     return chosen

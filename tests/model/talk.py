@@ -53,15 +53,19 @@ def deltas(model: RemoteModel, *messages: Message) -> list[Delta]:
     return list(model.stream(request(*messages), Interrupt()))
 
 
-def ask(model: RemoteModel, *messages: Message) -> Finished:
-    last = deltas(model, *messages)[-1]
+def answer(model: RemoteModel, asked: Request) -> Finished:
+    *_, last = model.stream(asked, Interrupt())
     assert isinstance(last, Finished)
     return last
 
 
-def failure(model: RemoteModel) -> ModelError:
+def ask(model: RemoteModel, *messages: Message) -> Finished:
+    return answer(model, request(*messages))
+
+
+def failure(model: RemoteModel, *messages: Message) -> ModelError:
     with pytest.raises(ModelError) as caught:
-        ask(model)
+        ask(model, *messages)
     assert "\n" not in str(caught.value)
     return caught.value
 

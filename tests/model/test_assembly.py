@@ -7,11 +7,12 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from tests.model.talk import CAPTURES, call_chunk, chunk
+from tests.model.talk import CAPTURES, call_chunk, chunk, request
+from tests.support.model_server import sse
 from tui_agent.model.chat import Chat
 from tui_agent.model.presets import GENERIC
 from tui_agent.model.responses import Responses
-from tui_agent.model.types import Endpoint, Finished, TextDelta, ToolCall
+from tui_agent.model.types import CallDelta, Endpoint, Finished, TextDelta, ToolCall
 from tui_agent.model.wire import Wire
 
 ENDPOINT = Endpoint("http://model.invalid/v1", "any")
@@ -21,13 +22,16 @@ texts = st.text(st.sampled_from('a é😀\n\r\u2028"\\:') | st.characters(codec=
 
 
 def assemble(wire: Wire, stream: bytes, cuts: list[float]) -> Finished:
-    assembler = wire.assembler()
+    assembler = wire.assembler("")
     bounds = [0, *sorted(int(cut * len(stream)) for cut in cuts), len(stream)]
     deltas = [delta for a, b in pairwise(bounds) for delta in assembler.feed(stream[a:b])]
-    deltas += [*assembler.feed_end(), *assembler.finish([])]
+    deltas += [*assembler.feed_end(), *assembler.finish(request())]
     finished = deltas.pop()
     assert assembler.is_complete and isinstance(finished, Finished)
     assert "".join(d.text for d in deltas if isinstance(d, TextDelta)) == finished.message.text
+    for index, made in enumerate(finished.message.calls):
+        shown = (d.arguments for d in deltas if isinstance(d, CallDelta) and d.index == index)
+        assert "".join(shown) == made.arguments
     return finished
 
 
@@ -68,3 +72,24 @@ def test_any_split_of_a_captured_stream(name: str, cuts: list[float]) -> None:
     stream = (CAPTURES / name).read_bytes()
 
     assert assemble(wire, stream, cuts) == assemble(wire, stream, [])
+
+
+@pytest.mark.parametrize(
+    ("written", "reasoning", "text"),
+    [
+        ("\n<think>a < b</think>\n\nSo <think> is a tag", "a < b", "So <think> is a tag"),
+        ("<think></think>Hi", "", "Hi"),
+        ("<think>cut off </th", "cut off </th", ""),
+        ("<thin", "", "<thin"),
+        ("  <table>", "", "  <table>"),
+        ("Use <think>a</think>", "", "Use <think>a</think>"),
+    ],
+)
+@settings(quick, max_examples=10)
+@given(cuts=cut_points)
+def test_a_reply_that_starts_with_think_starts_with_reasoning(written, reasoning, text, cuts):
+    stream = sse(*(chunk(content=letter) for letter in written), chunk("stop"))
+
+    for each in (cuts, [at / 200 for at in range(200)]):
+        message = assemble(Chat(ENDPOINT, GENERIC), stream, each).message
+        assert (message.reasoning, message.text) == (reasoning, text)

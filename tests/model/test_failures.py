@@ -100,6 +100,39 @@ def test_overflow_in_each_providers_words(
     assert isinstance(error, ContextOverflow) and error.window == window
 
 
+def test_gemini_says_how_long_to_wait_in_the_body(server, remote):
+    details = [{"@type": "type.googleapis.com/google.rpc.RetryInfo", "retryDelay": "45s"}]
+    error = {"code": 429, "message": "You exceeded your current quota.", "details": details}
+    server.script(Reply(status=429, body=[{"error": error}]))
+
+    assert failure(remote()).retry_after == 45
+
+
+@pytest.mark.parametrize(
+    ("status", "start", "window"),
+    [
+        (413, "Request too large for model `llama`", 6000),
+        (429, "Request too large for gpt-4o", 6000),
+        (429, "Rate limit reached for gpt-4o", None),
+    ],
+)
+def test_more_than_a_minutes_allowance_is_an_overflow(server, remote, status, start, window):
+    message = f"{start} in organization org-1 on tokens per min (TPM): Limit 6000, Requested 9000."
+    server.script(refusal(status, message, type="tokens", code="rate_limit_exceeded"))
+
+    error = failure(remote())
+
+    assert (getattr(error, "window", None), error.retryable) == (window, window is None)
+
+
+@pytest.mark.parametrize("code", ["cyber_policy", "content_policy_violation", "invalid_prompt"])
+def test_a_policy_block_is_final(server, remote, code):
+    error = {"code": code, "message": "This was flagged."}
+    server.script(stream_of({"type": "response.failed", "response": {"error": error}}))
+
+    assert not failure(remote(protocol="responses")).retryable
+
+
 def test_a_failed_response_is_an_error(server: ModelServer, remote: Remote) -> None:
     error = {"code": "server_error", "message": "It broke"}
     server.script(stream_of({"type": "response.failed", "response": {"error": error}}))

@@ -51,7 +51,7 @@ def test_llamacpp_responses_tool_call(server: ModelServer, remote: Remote) -> No
 
     call_id = "fc_m1zOYTrbNI2ATA1wuE4oAzeCjwpilBP6"
     assert finished.message.calls == (ToolCall(call_id, "read", '{"path": "config.py"}'),)
-    assert finished.usage == Usage(577, 31)
+    assert finished.usage == Usage(577, 31, cached_tokens=576)
 
 
 def test_llamacpp_overflow(server: ModelServer, remote: Remote) -> None:

@@ -7,6 +7,7 @@ import pytest
 from tests.model.talk import (
     HELLO,
     Remote,
+    answer,
     ask,
     call_chunk,
     chunk,
@@ -21,6 +22,8 @@ from tui_agent.model.types import (
     AssistantMessage,
     Endpoint,
     Finished,
+    ModelError,
+    Request,
     ToolCall,
     Usage,
     UserMessage,
@@ -66,11 +69,109 @@ def test_openai_is_not_asked_again_for_summaries_it_refused(
 ) -> None:
     model = remote(provider="openai")
     unverified = refusal(400, "Your organization must be verified.", param="reasoning.summary")
-    server.script(unverified, unverified)
+    server.script(unverified, Reply("ok"), unverified)
 
-    assert failure(model).retryable
+    ask(model)
+
     assert not failure(model).retryable
-    assert "reasoning" in server.requests[0] and "reasoning" not in server.requests[1]
+    assert [body["reasoning"] for body in server.requests] == [
+        {"effort": "medium", "summary": "auto"},
+        {"effort": "medium"},
+        {"effort": "medium"},
+    ]
+
+
+@pytest.mark.parametrize(
+    ("provider", "name", "effort", "field", "sent"),
+    [
+        ("openai", "gpt-5.4", None, "reasoning", {"effort": "medium", "summary": "auto"}),
+        ("openai", "gpt-5.4", "none", "reasoning", {"effort": "none"}),
+        ("openai", "gpt-5.2-pro", None, "reasoning", {"summary": "auto"}),
+        ("openai", "gpt-4.1", "high", "reasoning", None),
+        ("openrouter", "any", None, "reasoning", {"enabled": True}),
+        ("openrouter", "any", "low", "reasoning", {"effort": "low"}),
+        (None, "gpt-5.1", None, "reasoning_effort", "medium"),
+        (None, "qwen", None, "reasoning_effort", None),
+        (None, "qwen", "high", "reasoning_effort", "high"),
+    ],
+)
+def test_reasoning_is_on_unless_turned_off(server, remote, provider, name, effort, field, sent):
+    server.script(stream_of())
+
+    failure(remote(provider=provider, model=name, effort=effort))
+
+    assert server.requests[0].get(field) == sent
+
+
+def test_a_refused_effort_gives_way_only_if_it_was_ours(server, remote):
+    refused = refusal(400, "Function tools with reasoning_effort are not supported.")
+    server.script(refused, Reply("ok"), refused)
+
+    ask(remote(model="gpt-5.4"))
+
+    assert "reasoning_effort" not in server.requests[1]
+    assert "Choose another effort" in str(failure(remote(model="gpt-5.4", effort="max")))
+
+
+@pytest.mark.parametrize(
+    ("endpoint", "fields"),
+    [
+        ({"provider": "openai"}, {"prompt_cache_key": "talk"}),
+        ({"provider": "openai", "protocol": "chat"}, {"prompt_cache_key": "talk"}),
+        ({"provider": "openrouter"}, {"session_id": "talk"}),
+        (
+            {"provider": "openrouter", "model": "anthropic/claude-sonnet-4.5"},
+            {"session_id": "talk", "cache_control": {"type": "ephemeral"}},
+        ),
+        ({"provider": "mistral"}, {}),
+    ],
+)
+def test_caching_is_asked_for_in_each_providers_way(server, remote, endpoint, fields):
+    server.script(stream_of())
+
+    with pytest.raises(ModelError):
+        answer(remote(**endpoint), Request("", [HELLO], cache_key="talk"))
+
+    body = server.requests[0]
+    assert {name: body[name] for name in body if "cache" in name or "session" in name} == fields
+
+
+def test_two_message_items_stay_apart_each_with_its_phase(server, remote):
+    model = remote(provider="openai")
+    said = [("Looking.", "commentary"), ("Found it.", "final_answer")]
+    events = []
+    for text, phase in said:
+        item = {"type": "message", "phase": phase, "content": [{"text": text}]}
+        events.append({"type": "response.output_text.delta", "delta": text})
+        events.append({"type": "response.output_item.done", "item": item})
+    server.script(stream_of(*events, {"type": "response.completed", "response": {}}), Reply("ok"))
+
+    finished = ask(model)
+    ask(model, *continued(finished), HELLO)
+
+    assert finished.message.text == "Looking.\n\nFound it."
+    assert [(each["content"], each["phase"]) for each in server.requests[1]["input"][1:3]] == said
+
+
+def test_a_refusal_is_shown(server, remote):
+    server.script(stream_of(chunk(content=None, refusal="I cannot."), chunk("stop")))
+
+    assert ask(remote()).message.text == "I cannot."
+
+
+def test_a_call_that_the_server_could_not_parse_is_malformed(server, remote):
+    server.script(stream_of(chunk("function_call_filter: MALFORMED_FUNCTION_CALL")))
+
+    assert ask(remote()).malformed
+
+
+def test_azure_gets_responses_whatever_the_deployment_is_called(server, remote):
+    server.script(Reply("ok"))
+
+    ask(remote(provider="azure", base_url=server.url.replace("/v1", "/openai/v1/")))
+
+    assert server.paths == ["/openai/v1/responses"]
+    assert server.requests[0]["reasoning"]["effort"] == "medium"
 
 
 def test_azure_chunks_may_lack_choices_or_a_delta(server: ModelServer, remote: Remote) -> None:
@@ -78,7 +179,8 @@ def test_azure_chunks_may_lack_choices_or_a_delta(server: ModelServer, remote: R
     usage = {"choices": [], "usage": {"prompt_tokens": 7, "completion_tokens": 2}}
     server.script(stream_of({"choices": []}, chunk(content="Hi"), filtered, chunk("stop"), usage))
 
-    finished = ask(remote(provider="azure", base_url=server.url.replace("/v1", "/openai/v1/")))
+    url = server.url.replace("/v1", "/openai/v1/")
+    finished = ask(remote(provider="azure", base_url=url, protocol="chat"))
 
     assert finished == Finished(AssistantMessage("Hi"), Usage(7, 2))
     assert server.paths == ["/openai/v1/chat/completions"]
@@ -169,7 +271,7 @@ def test_gemini_errors_can_be_arrays(server: ModelServer, remote: Remote) -> Non
 
 
 def test_anthropic_takes_plain_chat_completions(server: ModelServer, remote: Remote) -> None:
-    sent = sent_back(server, remote(provider="anthropic"), FOREIGN_REPLY)
+    sent = sent_back(server, remote(provider="anthropic", protocol="chat"), FOREIGN_REPLY)
 
     assert sent.keys() == {"role", "content", "tool_calls"}
     assert re.fullmatch(r"[\w-]+", sent["tool_calls"][0]["id"])
@@ -186,7 +288,7 @@ def test_mistral_gets_short_ids_known_fields_and_no_user_after_a_tool(
     roles = [message["role"] for message in body["messages"]]
     assert roles == ["system", "user", "assistant", "tool", "assistant", "user", "user"]
     assert re.fullmatch(r"[A-Za-z0-9]{9}", body["messages"][3]["tool_call_id"])
-    assert body.keys() == {"model", "stream", "tools", "messages"}
+    assert body.keys() == {"model", "stream", "max_tokens", "tools", "messages"}
 
 
 def test_mistral_content_can_be_a_list(server: ModelServer, remote: Remote) -> None:
@@ -208,7 +310,6 @@ def test_any_server_may_refuse_stream_options(server: ModelServer, remote: Remot
     detail = [{"type": "extra_forbidden", "loc": ["body", "stream_options"]}]
     server.script(Reply(status=422, body={"detail": detail}), Reply("ok"))
 
-    assert failure(model).retry_after == 0
     ask(model)
 
     assert "stream_options" not in server.requests[1]

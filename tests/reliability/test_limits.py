@@ -13,7 +13,7 @@ from tests.support.model_server import Reply, raw_call
 from tests.support.project import Project, save
 from tui_agent.agent.queue import MAX_MESSAGE_CHARS
 from tui_agent.execution.jobs import KEPT_CHARS
-from tui_agent.model.calls import MAX_ARGUMENT_CHARS
+from tui_agent.model.types import MAX_ARGUMENT_CHARS
 from tui_agent.tools.call import MAX_OUTPUT_CHARS
 from tui_agent.tools.read import MAX_LINE_CHARS
 from tui_agent.workspace.disk import MAX_FILE_BYTES, MEGABYTE

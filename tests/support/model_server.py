@@ -1,4 +1,4 @@
-"""A scripted model on loopback, speaking Chat Completions and Responses as strictly as a real one.
+"""A scripted model on loopback, speaking all three protocols as strictly as a real one.
 
 with ModelServer() as server:
     server.script(Reply(calls=[call("read", path="a.txt")]), Reply("Done."))
@@ -19,9 +19,10 @@ from email.message import Message as Headers
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from typing import Any, Self
 
+from tests.support.claude import CHARS_PER_TOKEN, Claude
+
 Json = dict[str, Any]
 MODEL = "scripted"
-CHARS_PER_TOKEN = 4
 PATIENCE = 20.0  # seconds before a wait fails its test
 
 _serials = itertools.count(1)
@@ -158,11 +159,49 @@ def _responses_parts(reply: Reply, tokens_in: int, tokens_out: int) -> Parts:
         yield event("output_item.done", item=item)
     for made in reply.calls:
         item = {"call_id": _call_id(made), "name": made.name, "arguments": made.arguments}
-        yield event("output_item.done", item={"type": "function_call", **item})
+        item |= {"type": "function_call", "id": f"fc_{next(_serials)}"}
+        yield event("output_item.added", item=item | {"arguments": ""})
+        yield event("function_call_arguments.delta", item_id=item["id"], delta=made.arguments)
+        yield event("output_item.done", item=item)
     response: Json = {"usage": {"input_tokens": tokens_in, "output_tokens": tokens_out}}
     if reply.cut_off:
         response["incomplete_details"] = {"reason": "max_output_tokens"}
     yield event("incomplete" if reply.cut_off else "completed", response=response)
+
+
+def _anthropic_parts(reply: Reply, usage: Json, signature: str, tokens_out: int) -> Parts:
+    indexes = itertools.count()
+
+    def event(kind: str, **fields: object) -> bytes:
+        return f"event: {kind}\n".encode() + sse({"type": kind, **fields})
+
+    def block(start: Json, *deltas: Json) -> Parts:
+        index = next(indexes)
+        yield event("content_block_start", index=index, content_block=start)
+        for delta in deltas:
+            yield event("content_block_delta", index=index, delta=delta)
+        yield event("content_block_stop", index=index)
+
+    message = {"id": "msg", "type": "message", "role": "assistant", "model": MODEL, "content": []}
+    yield event("message_start", message=message | {"usage": usage | {"output_tokens": 1}})
+    if reply.reasoning:
+        yield from block(
+            {"type": "thinking", "thinking": "", "signature": ""},
+            {"type": "thinking_delta", "thinking": reply.reasoning},
+            {"type": "signature_delta", "signature": signature},
+        )
+    if reply.pieces:
+        deltas = ({"type": "text_delta", "text": piece} for piece in reply.pieces)
+        yield from block({"type": "text", "text": ""}, *deltas)
+    yield None
+    for made in reply.calls:
+        yield from block(
+            {"type": "tool_use", "id": _call_id(made), "name": made.name, "input": {}},
+            {"type": "input_json_delta", "partial_json": made.arguments},
+        )
+    reason = "max_tokens" if reply.cut_off else "tool_use" if reply.calls else "end_turn"
+    yield event("message_delta", delta={"stop_reason": reason}, usage={"output_tokens": tokens_out})
+    yield event("message_stop")
 
 
 class ModelServer(ThreadingHTTPServer):
@@ -177,6 +216,7 @@ class ModelServer(ThreadingHTTPServer):
         self.paths: list[str] = []  # and its path
         self.gets: list[tuple[str, Headers]] = []
         self.violations: list[str] = []
+        self.claude = Claude()  # its rules hold for requests to /messages
         self.overflows = 0
         self.connections: list[socket.socket] = []
         self.hung_up = threading.Event()  # a client left during a `stall` or a `hold`
@@ -208,7 +248,11 @@ class ModelServer(ThreadingHTTPServer):
             self.headers.append(headers)
             self.requests.append(body)
             self._arrival.notify_all()
-            if broken := violations(body):
+            if path.endswith("/messages"):
+                broken = self.claude.violations(body, headers["anthropic-version"])
+            else:
+                broken = violations(body)
+            if broken:
                 self.violations += broken
                 return refusal(400, "; ".join(broken))
             if (window := self.context_window) and tokens > window:
@@ -253,7 +297,11 @@ class _Handler(BaseHTTPRequestHandler):
     def do_POST(self) -> None:
         text = self.rfile.read(int(self.headers["Content-Length"])).decode()
         tokens_in = len(text) // CHARS_PER_TOKEN
-        reply = self.server.answer(self.path, self.headers, json.loads(text), tokens_in)
+        body = json.loads(text)
+        if self.path.startswith("/api/"):  # Ollama is asked about a model by POST
+            self.do_GET()
+            return
+        reply = self.server.answer(self.path, self.headers, body, tokens_in)
         self._wait(reply.stall)
         if reply.status != 200 or reply.body is not None:
             self._send_whole(reply)
@@ -261,9 +309,16 @@ class _Handler(BaseHTTPRequestHandler):
             self._send_stream(reply, iter([reply.raw, None]))
         else:
             written = [reply.reasoning, *reply.pieces, *(made.arguments for made in reply.calls)]
-            parts = _responses_parts if self.path.endswith("/responses") else _chat_parts
             tokens_out = sum(map(len, written)) // CHARS_PER_TOKEN
-            self._send_stream(reply, parts(reply, tokens_in, tokens_out))
+            if self.path.endswith("/messages"):
+                claude = self.server.claude
+                signature = claude.sign(body, reply.reasoning)
+                parts = _anthropic_parts(reply, claude.usage(body), signature, tokens_out)
+            elif self.path.endswith("/responses"):
+                parts = _responses_parts(reply, tokens_in, tokens_out)
+            else:
+                parts = _chat_parts(reply, tokens_in, tokens_out)
+            self._send_stream(reply, parts)
 
     def _send_head(self, reply: Reply, headers: dict[str, str]) -> None:
         self.send_response(reply.status)

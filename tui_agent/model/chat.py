@@ -1,21 +1,43 @@
 """The Chat Completions protocol."""
 
-from collections.abc import Sequence
+from __future__ import annotations
 
-from tui_agent.model.calls import DraftCall, sendable_arguments, sendable_id
+from collections.abc import Iterator, Sequence
+from typing import TYPE_CHECKING, Any
+
+from tui_agent.model.presets import reasons_only_if_asked
 from tui_agent.model.types import (
     AssistantMessage,
+    Image,
     Json,
     Request,
     ToolCall,
     ToolMessage,
     ToolSpec,
-    Usage,
     UserMessage,
 )
-from tui_agent.model.wire import Assembler, StreamError, Wire, has_substance
+from tui_agent.model.wire import (
+    CACHED,
+    Assembler,
+    DraftCall,
+    StreamError,
+    Wire,
+    data_url,
+    openai_usage,
+    sendable_arguments,
+)
 
-_BRIDGE = {"role": "assistant", "content": "Noted."}
+if TYPE_CHECKING:
+    from openai.types.chat import (
+        ChatCompletionAssistantMessageParam,
+        ChatCompletionContentPartParam,
+        ChatCompletionFunctionToolParam,
+        ChatCompletionMessageFunctionToolCallParam,
+        ChatCompletionMessageParam,
+    )
+    from openai.types.chat.completion_create_params import CompletionCreateParamsStreaming
+
+_BRIDGE: ChatCompletionAssistantMessageParam = {"role": "assistant", "content": "Noted."}
 _CUT_OFF = {"length", "model_length", "max_tokens"}
 _FAILED = {"error", "content_filter", "insufficient_system_resource", "abort"}
 _GROWING_DETAILS = ("text", "summary")
@@ -24,39 +46,93 @@ _GROWING_DETAILS = ("text", "summary")
 class Chat(Wire):
     path = "/chat/completions"
 
-    def assembler(self) -> Assembler:
-        return _ChatAssembler(self)
+    def assembler(self, prefix: str) -> Assembler:
+        return _ChatAssembler(self, prefix)
 
-    def body(self, request: Request) -> Json:
-        body = {"model": self.model, "stream": True, **self.optional_fields}
-        if request.tools:
-            body["tools"] = [_tool(tool) for tool in request.tools]
-        return body | {"messages": self._messages(request)}
+    def _body(self, request: Request, tools: list[Any], items: list[Any]) -> Json:
+        dialect = self.preset.dialect
+        body: CompletionCreateParamsStreaming = {
+            "model": self.model,
+            "stream": True,
+            "messages": [],
+        }
+        if not self.preset.refuses_stream_options and self._tries("stream_options"):
+            body["stream_options"] = {"include_usage": True}
+        if limit := self._output_limit(self.preset.max_output_tokens):
+            body["max_completion_tokens" if dialect == "openai" else "max_tokens"] = limit
+        if dialect != "openrouter":
+            if effort := self._effort("medium" if reasons_only_if_asked(self.model) else None):
+                body["reasoning_effort"] = effort
+            if dialect == "openai" and request.cache_key and self._tries("cache"):
+                body["prompt_cache_key"] = request.cache_key[-64:]
+        if tools:
+            body["tools"] = tools
+            if self._forbids_calls(request):
+                body["tool_choice"] = "none"
+        additions = self._for_openrouter(request) if dialect == "openrouter" else {}
+        messages = list(self._arranged(items))
+        if request.system:
+            messages.insert(0, {"role": "system", "content": request.system})
+        fields: Json = {**body, **additions}
+        del fields["messages"]  # last, so that each request starts with the one before
+        return fields | {"messages": messages}
 
-    def _optional_fields(self) -> Json:
-        if self.preset.refuses_stream_options:
-            return {}
-        return {"stream_options": {"include_usage": True}}
+    def _for_openrouter(self, request: Request) -> Json:
+        fields: Json = {}
+        if effort := self._effort(None):
+            fields["reasoning"] = {"effort": effort}
+        elif self._tries("effort"):
+            fields["reasoning"] = {"enabled": True}  # a model that cannot reason ignores it
+        if request.cache_key and self._tries("cache"):
+            fields["session_id"] = request.cache_key[-64:]  # keeps to the host that has the cache
+        if self.claude and self._tries("cache"):
+            fields["cache_control"] = CACHED
+        return fields
 
-    def _messages(self, request: Request) -> list[Json]:
-        sent: list[Json] = [{"role": "system", "content": request.system}] if request.system else []
-        for message in request.messages:
-            if isinstance(message, UserMessage):
-                if self.preset.refuses_user_after_tool and sent and sent[-1]["role"] == "tool":
-                    sent.append(_BRIDGE)
-                sent.append({"role": "user", "content": message.text})
-            elif isinstance(message, ToolMessage):
-                call_id = sendable_id(message.call_id, self.preset)
-                sent.append({"role": "tool", "tool_call_id": call_id, "content": message.text})
-            elif has_substance(message):
-                sent.append(self._assistant(message))
-        return sent
+    def _arranged(self, items: list[Any]) -> Iterator[ChatCompletionMessageParam]:
+        """Nothing may come between a reply's results, so their images wait for the last one."""
+        waiting: list[ChatCompletionMessageParam] = []
+        role = ""
+        for item in [*items, None]:
+            if item and item["role"] == "user":
+                waiting.append(item)
+                continue
+            if item is None or item["role"] != "tool":
+                if waiting and role == "tool" and self.preset.refuses_user_after_tool:
+                    yield _BRIDGE
+                yield from waiting
+                waiting.clear()
+            if item:
+                role = item["role"]
+                yield item
 
-    def _assistant(self, message: AssistantMessage) -> Json:
-        replay = self._own_replay(message)
-        sent: Json = {"role": "assistant", "content": message.text or None}
+    def _tool(self, tool: ToolSpec) -> ChatCompletionFunctionToolParam:
+        return {
+            "type": "function",
+            "function": {
+                "name": tool.name,
+                "description": tool.description,
+                "parameters": tool.parameters,
+            },
+        }
+
+    def _user(self, message: UserMessage) -> Iterator[ChatCompletionMessageParam]:
+        yield {"role": "user", "content": _content(message.text, message.images)}
+
+    def _result(self, message: ToolMessage) -> Iterator[ChatCompletionMessageParam]:
+        call_id = self._call_id(message.call_id)
+        yield {"role": "tool", "tool_call_id": call_id, "content": message.text}
+        if message.images:  # a tool message holds text only
+            yield from self._user(UserMessage(f"Returned by call {call_id}:", message.images))
+
+    def _assistant(self, message: AssistantMessage, replay: Json) -> Iterator[Json]:
+        standard: ChatCompletionAssistantMessageParam = {
+            "role": "assistant",
+            "content": message.text or None,
+        }
+        sent: Json = {**standard}
         if message.calls:
-            sent["tool_calls"] = self._tool_calls(message.calls, replay.get("call_extras", {}))
+            sent["tool_calls"] = list(self._calls(message.calls, replay.get("call_extras", {})))
         if "extra_content" in replay:
             sent["extra_content"] = replay["extra_content"]
 
@@ -71,27 +147,27 @@ class Chat(Wire):
             sent["content"] = [thinking, _text_part(message.text)] if message.text else [thinking]
         elif field and message.calls:
             sent[field] = message.reasoning
-        return sent
+        yield sent
 
-    def _tool_calls(self, calls: Sequence[ToolCall], extras: Json) -> list[Json]:
+    def _calls(self, calls: Sequence[ToolCall], extras: Json) -> Iterator[Json]:
         if not extras and self.preset.unsigned_call_extra:
             extras = {calls[0].id: self.preset.unsigned_call_extra}
-        sent = []
         for call in calls:
-            entry = {
-                "id": sendable_id(call.id, self.preset),
+            standard: ChatCompletionMessageFunctionToolCallParam = {
+                "id": self._call_id(call.id),
                 "type": "function",
                 "function": {"name": call.name, "arguments": sendable_arguments(call)},
             }
-            if call.id in extras:
-                entry["extra_content"] = extras[call.id]
-            sent.append(entry)
-        return sent
+            yield {**standard, **({"extra_content": extras[call.id]} if call.id in extras else {})}
 
 
-def _tool(tool: ToolSpec) -> Json:
-    function = {"name": tool.name, "description": tool.description, "parameters": tool.parameters}
-    return {"type": "function", "function": function}
+def _content(text: str, images: Sequence[Image]) -> str | list[ChatCompletionContentPartParam]:
+    if not images:
+        return text
+    parts: list[ChatCompletionContentPartParam] = [{"type": "text", "text": text}] if text else []
+    for image in images:
+        parts.append({"type": "image_url", "image_url": {"url": data_url(image)}})
+    return parts
 
 
 def _text_part(text: str) -> Json:
@@ -99,8 +175,8 @@ def _text_part(text: str) -> Json:
 
 
 class _ChatAssembler(Assembler):
-    def __init__(self, wire: Wire) -> None:
-        super().__init__(wire)
+    def __init__(self, wire: Wire, prefix: str) -> None:
+        super().__init__(wire, prefix)
         self._open_calls: dict[int | None, DraftCall] = {}
         self._reasoning_field = ""
         self._details: list[Json] = []
@@ -108,9 +184,7 @@ class _ChatAssembler(Assembler):
 
     def _absorb(self, event: Json) -> None:
         if (usage := event.get("usage")) and usage.get("prompt_tokens") is not None:
-            self._usage = Usage(
-                int(usage["prompt_tokens"]), int(usage.get("completion_tokens") or 0)
-            )
+            self._usage = openai_usage(usage, "prompt_tokens", "completion_tokens")
         for choice in event.get("choices") or ():
             if delta := choice.get("delta"):
                 content = delta.get("content")
@@ -126,6 +200,7 @@ class _ChatAssembler(Assembler):
                     raise StreamError(choice.get("error") or f"the reply was stopped: {reason}")
                 self.is_complete = True
                 self._cut_off |= reason in _CUT_OFF
+                self._meant_to_call |= reason == "tool_calls" or "malformed" in reason.lower()
 
     def _absorb_parts(self, parts: Sequence[Json]) -> None:
         for part in parts:
@@ -137,6 +212,7 @@ class _ChatAssembler(Assembler):
                 self._text.add(part.get("text", ""))
 
     def _absorb_rest(self, delta: Json) -> None:
+        self._text.add(delta.get("refusal") or "")
         # A server that fills several of these fields puts the same words in each.
         field = "reasoning_content" if delta.get("reasoning_content") else "reasoning"
         if reasoning := delta.get(field):
@@ -171,8 +247,7 @@ class _ChatAssembler(Assembler):
         arguments = function.get("arguments")
         draft = self._open_calls.get(index)
         if draft is None or (name and _starts_another(draft, call_id, name, bool(arguments))):
-            draft = self._open_calls[index] = DraftCall()
-            self._calls.append(draft)
+            draft = self._open_calls[index] = self._start_call()
         self._open_calls[None] = draft  # a piece without an index continues the latest call
         draft.id = draft.id or call_id
         draft.name = draft.name or name

@@ -7,49 +7,58 @@ from contextlib import suppress
 from typing import Any
 from urllib.parse import quote
 
+from tui_agent.model.encoding import decode_json, mend
 from tui_agent.model.presets import Preset
-from tui_agent.model.sse import decode_json
-from tui_agent.model.text import mend
-from tui_agent.model.types import ContextOverflow, Endpoint, Json, ModelError
+from tui_agent.model.types import ContextOverflow, Endpoint, ImagesRefused, Json, ModelError
 
 _DETAIL_LENGTH = 300
 _SEARCHED_LENGTH = 2000  # an error can be a whole web page
 _SHORTEST_REAL_KEY = 8
 _OVERFLOW = re.compile(
     r"context[ _](length|size|window)|prompt is too long|too large for model|n_keep.*n_ctx"
-    r"|input token count.*exceeds|exceeded model token limit|maximum (prompt|model) length",
+    r"|input token count.*exceeds|exceeded model token limit|maximum (prompt|model) length"
+    r"|exceed context limit",
     re.IGNORECASE,
 )
 _WINDOW = re.compile(
     r"(?:context (?:length|size|window)|n_ctx|tokens allowed|token limit|(?:prompt|model) length)"
-    r"(?: is| of| only)*[ :(]+(\d+)|(\d+) maximum",
+    r"(?: is| of| only)*[ :(]+(\d+)|(\d+) maximum|tokens per .*: Limit (\d+)",
     re.IGNORECASE,
 )
+# Reported as a rate limit, but more than a whole minute's allowance: no wait will help.
+_TOO_LARGE = re.compile(r"request too large", re.IGNORECASE)
+_IMAGES = re.compile(r"image|\bvision|multi-?modal|content.? must be a string", re.IGNORECASE)
 _BAD_KEY = re.compile(
     r"api[ _]key not valid|(invalid|incorrect|valid)[ _]api[ _]key", re.IGNORECASE
 )
-_NO_CREDIT = re.compile(r"insufficient_quota|insufficient (balance|credits)", re.IGNORECASE)
+_NO_CREDIT = re.compile(
+    r"insufficient_quota|insufficient (balance|credits)|credit balance is too low", re.IGNORECASE
+)
 _NO_MODEL = re.compile(
     r"model_not_found|DeploymentNotFound|(invalid|unknown|not a valid) model"
     r"|model\b.*\b(not found|not exist)|not_found_error",
     re.IGNORECASE,
 )
-_PERMANENT = re.compile(r"invalid_request|invalid_prompt|content_filter")
-
-
-class RefusedField(ModelError):
-    """The server does not take an optional request field; the next attempt leaves it out."""
-
-    def __init__(self, message: str, field: str) -> None:
-        super().__init__(message, retryable=True, retry_after=0)
-        self.field = field
-
-
-_OPTIONAL_FIELD_REFUSALS = {
-    "stream_options": re.compile(r"stream_options|include_usage"),
-    "include": re.compile(r"encrypted content is not supported|'include'", re.IGNORECASE),
-    "reasoning": re.compile(r"reasoning[. ]summar|parameter:? 'reasoning"),
+_PERMANENT = re.compile(r"invalid_(request|prompt)|content_filter|policy|stopped: refusal")
+# The parts of a request that a conversation can do without, and how servers refuse each.
+_REFUSALS = {
+    "signatures": r"invalid .?signature|signature.* (not valid|invalid)|invalid_encrypted_content"
+    r"|thinking.* cannot be modified",
+    "stream_options": r"stream_options|include_usage",
+    "include": r"encrypted content is not supported|'include'",
+    "summary": r"reasoning[. ]summar|parameter:? 'reasoning'|thinking.*\bdisplay",
+    "cache": r"cache_control|prompt_cache_key|session_id",
+    "effort": r"effort|parameter:? 'reasoning'|thinking|reasoning is",
+    "output_limit": r"max_(completion_|output_)?tokens",
 }
+
+
+class RefusedPart(ModelError):
+    """The server's words point at these parts of the request, the likeliest first."""
+
+    def __init__(self, message: str, parts: list[str]) -> None:
+        super().__init__(message)
+        self.parts = parts
 
 
 class Failures:
@@ -123,21 +132,23 @@ class Failures:
 
         if status == 402 or _NO_CREDIT.search(clues):
             return ModelError(f"The account is out of credit ({detail}). Check its billing.")
-        if status == 429 or "rate_limit" in clues:
+        is_too_large = status == 413 or _TOO_LARGE.search(clues)
+        retry_after = _retry_delay(error) if retry_after is None else retry_after
+        if (status == 429 or "rate_limit" in clues) and not is_too_large:
             message = f"Rate limited by {self._url} ({detail}). Wait, then try again."
             return ModelError(message, retryable=True, retry_after=retry_after)
-        if status == 413 or _OVERFLOW.search(clues):
+        if is_too_large or _OVERFLOW.search(clues):
             message = f"The conversation does not fit the model's context ({detail})."
             return ContextOverflow(message, window=_window(error, words))
         if status in (401, 403) or _BAD_KEY.search(clues):
             return self._refused_key(detail)
-        if status in (400, 422):
-            for field, refusal in _OPTIONAL_FIELD_REFUSALS.items():
-                if refusal.search(clues):
-                    return RefusedField(f"The server refused '{field}' ({detail}).", field)
         if _NO_MODEL.search(clues):
             model = self._clean(self._endpoint.model)
             return ModelError(f"{self._url} has no model '{model}' ({detail}). Choose another.")
+        # llama.cpp refuses images with a 500, and OpenRouter with a 404.
+        is_final = (status or 500) < 500 or "support" in clues
+        if is_final and _IMAGES.search(clues.replace(self._endpoint.model, "")):
+            return ImagesRefused(f"{self._url} refused the request ({detail}).")
         if status in (404, 405):
             return ModelError(
                 f"Nothing answers at {self._url} ({detail}). "
@@ -149,7 +160,8 @@ class Failures:
         if status >= 500 or status in (408, 409):
             message = f"{self._url} failed with HTTP {status} ({detail}). Try again."
             return ModelError(message, retryable=True, retry_after=retry_after)
-        return ModelError(f"{self._url} refused the request with HTTP {status} ({detail}).")
+        parts = [part for part, said in _REFUSALS.items() if re.search(said, clues, re.IGNORECASE)]
+        return RefusedPart(f"{self._url} refused the request with HTTP {status} ({detail}).", parts)
 
     def _refused_key(self, detail: str) -> ModelError:
         source = self._preset.key_variable or "the key in your settings"
@@ -197,7 +209,13 @@ def _window(error: Json, words: str) -> int | None:
     if isinstance(size := error.get("n_ctx"), int) and size > 0:
         return size
     found = _WINDOW.search(words)
-    return int(found[1] or found[2]) if found else None
+    return int(found[1] or found[2] or found[3]) if found else None
+
+
+def _retry_delay(error: Json) -> float | None:
+    """Google's way of saying how long to wait."""
+    found = re.search(r"'retryDelay': '(\d{1,9}(?:\.\d+)?)s'", str(error.get("details")))
+    return float(found[1]) if found else None
 
 
 def _retry_after(headers: Mapping[str, str]) -> float | None:

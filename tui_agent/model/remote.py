@@ -1,44 +1,66 @@
-"""A model behind an OpenAI-compatible endpoint."""
+"""A model behind an HTTP endpoint."""
 
 import threading
-from collections.abc import Generator, Iterator
-from contextlib import suppress
-from typing import TYPE_CHECKING
+import time
+from collections.abc import Callable, Generator, Iterator
+from concurrent.futures import Future
+from contextlib import closing, suppress
+from typing import TYPE_CHECKING, TypeVar
+from urllib.parse import urlsplit
+
+from msgspec.structs import replace
 
 from tui_agent.interrupt import Interrupt
-from tui_agent.model import catalog
+from tui_agent.model import prices
+from tui_agent.model.anthropic import Anthropic
+from tui_agent.model.catalog import Catalog
 from tui_agent.model.chat import Chat
 from tui_agent.model.exchange import Exchange
-from tui_agent.model.failures import Failures, RefusedField
+from tui_agent.model.failures import Failures, RefusedPart
 from tui_agent.model.presets import preset_for
 from tui_agent.model.responses import Responses
-from tui_agent.model.sse import decode_json
-from tui_agent.model.text import encode_json, mend
-from tui_agent.model.types import Delta, Endpoint, Json, ModelError, Request
-from tui_agent.model.wire import Assembler, MalformedStream, StreamError
+from tui_agent.model.types import (
+    AssistantMessage,
+    Delta,
+    Endpoint,
+    Finished,
+    ImagesRefused,
+    ModelError,
+    Request,
+    WireProtocol,
+)
+from tui_agent.model.wire import Assembler, MalformedStream, StreamError, Wire
 
 if TYPE_CHECKING:
     from tui_agent.model.client import Client
 
-_WINDOW_TIMEOUT = 3.0
-_LIST_TIMEOUT = 15.0
+_Value = TypeVar("_Value")
+WIRES: dict[WireProtocol, Callable[..., Wire]] = {
+    "chat": Chat,
+    "responses": Responses,
+    "anthropic": Anthropic,
+}
 # A connection can be reused only once its body has ended, which trails the last event.
 _BODY_END_TIMEOUT = 0.25
+# From the start of the look-up, which runs beside the first request and takes about 0.2 s.
+_PRICE_TIMEOUT = 5.0
+# OpenAI's large windows include this much that only the reply may use.
+_GPT_OUTPUT_SHARE = 128_000
 
 
 class RemoteModel:
     def __init__(self, endpoint: Endpoint) -> None:
         self._endpoint = endpoint
         self._preset = preset_for(endpoint)
-        protocol = endpoint.protocol or self._preset.protocol
-        self._wire = (Responses if protocol == "responses" else Chat)(endpoint, self._preset)
+        self._wire = WIRES[endpoint.protocol or self._preset.protocol](endpoint, self._preset)
         self._failures = Failures(endpoint, self._preset)
+        self._catalog = Catalog(endpoint, self._preset, self._failures, self._fetch)
         self._client: Client | None = None
         self._client_lock = threading.Lock()
-        self._window: int | None = None
-        self._window_lock = threading.Lock()
-        self._window_is_settled = False
-        self._window_was_asked = False
+        self._look_up_lock = threading.Lock()
+        self._listed: Future[prices.Listed] | None = None
+        self._listed_by = 0.0
+        self._window: Future[tuple[int | None, bool]] | None = None
         self._has_replied = False
 
     @property
@@ -57,39 +79,83 @@ class RemoteModel:
             client.close()
 
     def stream(self, request: Request, interrupt: Interrupt) -> Generator[Delta, None, None]:
-        interrupt.check()
-        body = encode_json(self._wire.body(request))
-        assembler = self._wire.assembler()
-        try:
-            exchange = self._exchange(self._wire.path, body)
-            with exchange, interrupt.waking(exchange.abandon):
-                yield from self._receive(exchange, assembler)
-        except RefusedField as refusal:
-            if self._wire.optional_fields.pop(refusal.field, None) is None:
+        while True:
+            interrupt.check()
+            body, assembler = self._wire.write(request)
+            has_begun = False
+            try:
+                with closing(self._attempt(body, assembler, interrupt)) as deltas:
+                    for delta in deltas:
+                        has_begun = True
+                        yield delta
+                break
+            except RefusedPart as refusal:
+                if not has_begun and self._wire.do_without(refusal.parts, request):
+                    continue
+                if "effort" in refusal.parts and self._endpoint.effort:
+                    raise ModelError(f"{refusal} Choose another effort, or unset it.") from None
+                raise
+            except ImagesRefused as refusal:
+                said = (each for each in request.messages if not isinstance(each, AssistantMessage))
+                if any(each.images for each in said):
+                    raise
                 raise ModelError(str(refusal)) from None
-            raise
-        except StreamError as error:
-            raise self._failures.reported(error.report) from None
-        except MalformedStream:
-            raise self._failures.malformed() from None
         self._has_replied = True
-        yield from assembler.finish(request.messages)
+        for delta in assembler.finish(request):
+            yield self._priced(delta, interrupt) if isinstance(delta, Finished) else delta
 
     def list_models(self) -> list[str]:
-        models = self._listing("/models", _LIST_TIMEOUT)
-        return sorted({mend(catalog.name_of(entry)) for entry in models})
+        return self._catalog.names()
 
-    def context_window(self) -> int | None:
+    def context_window(self, interrupt: Interrupt | None = None) -> int | None:
         """Asks once. A server that was down, or had not loaded the model, is asked a second time
         after its first reply."""
-        with self._window_lock:
-            if not self._window_is_settled and (self._has_replied or not self._window_was_asked):
-                self._window_was_asked = True
-                self._window_is_settled = self._has_replied
-                with suppress(ModelError):
-                    self._window, is_final = self._ask_window()
-                    self._window_is_settled |= is_final
-            return self._window or self._preset.context_window
+        with self._look_up_lock:
+            asked = self._window
+            if asked is None or (self._has_replied and asked.done() and not asked.result()[1]):
+                asked = self._window = _in_background(self._find_window)
+        if not _wait_for(asked, interrupt or Interrupt()) and interrupt:
+            interrupt.check()
+        return asked.result()[0]
+
+    def _find_window(self) -> tuple[int | None, bool]:
+        """And whether that is the last word."""
+        window, is_final, is_last_try = None, False, self._has_replied
+        listed = self._look_up_prices()
+        # OpenAI's own list has no sizes, so it is not worth the wait.
+        if not (self._preset.dialect == "openai" and listed.result().window):
+            with suppress(ModelError):
+                window, is_final = self._catalog.window()
+        if window is None and (window := listed.result().window):
+            is_final = True
+            if "gpt-" in self.name and window > 3 * _GPT_OUTPUT_SHARE:
+                window -= _GPT_OUTPUT_SHARE
+        return window or self._preset.context_window, is_final or is_last_try
+
+    def _look_up_prices(self) -> Future[prices.Listed]:
+        with self._look_up_lock:
+            if self._listed is None:
+                self._listed = _in_background(self._read_price_table)
+                self._listed_by = time.monotonic() + _PRICE_TIMEOUT
+            return self._listed
+
+    def _read_price_table(self) -> prices.Listed:
+        """The table knows nothing of a model that runs on the user's own machine."""
+        if self._preset.priced_as:
+            return prices.look_up(self._preset.priced_as, "", self.name)
+        with suppress(ValueError):
+            url = urlsplit(self._endpoint.base_url.strip())
+            if url.scheme == "https" and not self._preset.base_url:
+                return prices.look_up("", f"https://{url.hostname}{url.path}", self.name)
+        return prices.Listed()
+
+    def _priced(self, finished: Finished, interrupt: Interrupt) -> Finished:
+        usage, listed = finished.usage, self._look_up_prices()
+        if usage is None or usage.cost is not None:
+            return finished
+        if not _wait_for(listed, interrupt, self._listed_by - time.monotonic()):
+            return finished
+        return replace(finished, usage=replace(usage, cost=listed.result().cost(usage)))
 
     def _connect(self) -> "Client":
         with self._client_lock:
@@ -97,11 +163,24 @@ class RemoteModel:
             if client is None:
                 from tui_agent.model.client import Client
 
-                client = self._client = Client(self._endpoint, self._preset, self._failures)
+                client = self._client = Client(self._endpoint, self._wire.headers, self._failures)
             return client
 
-    def _exchange(self, path: str, body: bytes | None = None) -> Exchange:
+    def _exchange(self, path: str, body: bytes | None) -> Exchange:
         return Exchange(lambda: self._connect().fetch(path, body))
+
+    def _attempt(
+        self, body: bytes, assembler: Assembler, interrupt: Interrupt
+    ) -> Generator[Delta, None, None]:
+        try:
+            exchange = self._exchange(self._wire.path, body)
+            with exchange, interrupt.waking(exchange.abandon):
+                self._look_up_prices()
+                yield from self._receive(exchange, assembler)
+        except StreamError as error:
+            raise self._failures.reported(error.report) from None
+        except MalformedStream:
+            raise self._failures.malformed() from None
 
     def _receive(self, exchange: Exchange, assembler: Assembler) -> Iterator[Delta]:
         try:
@@ -121,26 +200,34 @@ class RemoteModel:
             stray = assembler.stray_bytes
             raise self._failures.unexpected_body(stray) if stray else self._failures.unfinished()
 
-    def _listing(self, path: str, timeout: float) -> list[Json]:
+    def _fetch(self, path: str, body: bytes | None, timeout: float) -> bytes:
         self._connect()  # the import is not the server's time
         try:
-            with self._exchange(path) as exchange:
-                body = b"".join(exchange.batches(timeout))
+            with self._exchange(path, body) as exchange:
+                return b"".join(exchange.batches(timeout))
         except TimeoutError:
             raise self._failures.timed_out() from None
-        with suppress(ValueError, RecursionError):
-            if (models := catalog.entries(decode_json(body))) is not None:
-                return models
-        raise self._failures.unexpected_body(body)
 
-    def _ask_window(self) -> tuple[int | None, bool]:
-        """The window, and whether asking again would give the same answer."""
-        if not self._preset.lists_loaded_models:
-            models = self._listing("/models", _WINDOW_TIMEOUT)
-            # A server with a single model answers to any name.
-            entry = models[0] if len(models) == 1 else catalog.find(models, self.name)
-            if entry.get("owned_by") != "library":  # Ollama's mark, wherever it listens
-                return catalog.window_of(entry), True
-        address = self._endpoint.base_url.strip().rstrip("/").removesuffix("/v1") + "/api/ps"
-        window = catalog.window_of(catalog.find(self._listing(address, _WINDOW_TIMEOUT), self.name))
-        return window, window is not None
+
+def _in_background(work: Callable[[], _Value]) -> Future[_Value]:
+    """On a daemon thread, unlike an executor's: a silent server must not hold up quitting."""
+    outcome: Future[_Value] = Future()
+
+    def run() -> None:
+        try:
+            outcome.set_result(work())
+        except BaseException as error:
+            outcome.set_exception(error)
+
+    threading.Thread(target=run, name="model look-up", daemon=True).start()
+    return outcome
+
+
+def _wait_for(outcome: Future[_Value], interrupt: Interrupt, timeout: float | None = None) -> bool:
+    """Whether it is done. An interrupt ends only the wait."""
+    if not outcome.done():
+        woken = threading.Event()
+        outcome.add_done_callback(lambda _: woken.set())
+        with interrupt.waking(woken.set):
+            woken.wait(timeout)
+    return outcome.done()

@@ -1,22 +1,42 @@
 """The Responses protocol, with nothing stored on the server."""
 
-import re
-from collections.abc import Iterator, Sequence
+from __future__ import annotations
 
-from tui_agent.model.calls import DraftCall, sendable_arguments, sendable_id
+from collections.abc import Iterator, Sequence
+from typing import TYPE_CHECKING, Any, cast
+
+from tui_agent.model.presets import cannot_reason, reasons_only_if_asked
 from tui_agent.model.types import (
     AssistantMessage,
+    Image,
     Json,
     Request,
     ToolCall,
     ToolMessage,
     ToolSpec,
-    Usage,
     UserMessage,
 )
-from tui_agent.model.wire import Assembler, StreamError, Wire, has_substance
+from tui_agent.model.wire import (
+    Assembler,
+    DraftCall,
+    StreamError,
+    TextPart,
+    Wire,
+    data_url,
+    in_order,
+    openai_usage,
+    sendable_arguments,
+)
 
-_DOES_NOT_REASON = re.compile(r"^(chat)?gpt-[34]")
+if TYPE_CHECKING:
+    from openai.types.responses import (
+        FunctionToolParam,
+        ResponseInputContentParam,
+        ResponseInputItemParam,
+    )
+    from openai.types.responses.response_create_params import ResponseCreateParamsStreaming
+    from openai.types.shared_params import Reasoning
+
 _TEXT_EVENTS = {"response.output_text.delta", "response.refusal.delta"}
 _REASONING_EVENTS = {"response.reasoning_summary_text.delta", "response.reasoning_text.delta"}
 # Without the id: it refers to a stored item, and the server looks for that in vain.
@@ -26,73 +46,113 @@ _REPLAYED_KEYS = ("type", "summary", "content", "encrypted_content")
 class Responses(Wire):
     path = "/responses"
 
-    def assembler(self) -> Assembler:
-        return _ResponsesAssembler(self)
+    def assembler(self, prefix: str) -> Assembler:
+        return _ResponsesAssembler(self, prefix)
 
-    def body(self, request: Request) -> Json:
-        body = {"model": self.model, "stream": True, "store": False, **self.optional_fields}
+    def _body(self, request: Request, tools: list[Any], items: list[Any]) -> Json:
+        body: ResponseCreateParamsStreaming = {"model": self.model, "stream": True, "store": False}
+        if not cannot_reason(self.model):
+            if self._tries("include"):
+                body["include"] = ["reasoning.encrypted_content"]
+            if reasoning := self._reasoning():
+                body["reasoning"] = reasoning
+        if limit := self._output_limit(self.preset.max_output_tokens):
+            body["max_output_tokens"] = limit
+        if request.cache_key and self._tries("cache"):
+            body["prompt_cache_key"] = request.cache_key[-64:]
         if request.system:
             body["instructions"] = request.system
-        if request.tools:
-            body["tools"] = [_tool(tool) for tool in request.tools]
-        return body | {"input": list(self._items(request))}
+        if tools:
+            body["tools"] = tools
+            if self._forbids_calls(request):
+                body["tool_choice"] = "none"
+        body["input"] = items
+        return {**body}
 
-    def _optional_fields(self) -> Json:
-        if _DOES_NOT_REASON.match(self.model):
-            return {}
-        return {"include": ["reasoning.encrypted_content"], "reasoning": {"summary": "auto"}}
+    def _reasoning(self) -> Reasoning:
+        reasoning: Reasoning = {}
+        # An Azure deployment can have any name.
+        is_renamed = self.preset.dialect == "openai" and not self.model.startswith("gpt-")
+        wants_default = is_renamed or reasons_only_if_asked(self.model)
+        if effort := self._effort("medium" if wants_default else None):
+            reasoning["effort"] = effort
+        if effort != "none" and self._tries("summary"):
+            reasoning["summary"] = "auto"
+        return reasoning
 
-    def _items(self, request: Request) -> Iterator[Json]:
-        for message in request.messages:
-            if isinstance(message, UserMessage):
-                yield {"role": "user", "content": message.text}
-            elif isinstance(message, ToolMessage):
-                call_id = sendable_id(message.call_id, self.preset)
-                yield {"type": "function_call_output", "call_id": call_id, "output": message.text}
-            elif has_substance(message):
-                yield from self._assistant_items(message)
+    def _tool(self, tool: ToolSpec) -> FunctionToolParam:
+        return {
+            "type": "function",
+            "name": tool.name,
+            "description": tool.description,
+            "parameters": tool.parameters,
+            "strict": False,  # the default here would make every optional argument required
+        }
 
-    def _assistant_items(self, message: AssistantMessage) -> Iterator[Json]:
-        replay = self._own_replay(message)
-        yield from replay.get("reasoning", ())
-        if message.text:
-            content = [{"type": "output_text", "text": message.text}]
-            phase = {"phase": replay["phase"]} if "phase" in replay else {}
-            yield {"type": "message", "role": "assistant", "content": content, **phase}
-        for call in message.calls:
-            yield {
-                "type": "function_call",
-                "call_id": sendable_id(call.id, self.preset),
-                "name": call.name,
-                "arguments": sendable_arguments(call),
-            }
+    def _user(self, message: UserMessage) -> Iterator[ResponseInputItemParam]:
+        yield {"role": "user", "content": _content(message.text, message.images)}
+
+    def _result(self, message: ToolMessage) -> Iterator[ResponseInputItemParam]:
+        yield {
+            "type": "function_call_output",
+            "call_id": self._call_id(message.call_id),
+            # The package has twin types for the parts of a result.
+            "output": cast("str | list[Any]", _content(message.text, message.images)),
+        }
+
+    def _assistant(
+        self, message: AssistantMessage, replay: Json
+    ) -> Iterator[ResponseInputItemParam]:
+        for part in in_order(message, replay):
+            if isinstance(part, ToolCall):
+                yield {
+                    "type": "function_call",
+                    "call_id": self._call_id(part.id),
+                    "name": part.name,
+                    "arguments": sendable_arguments(part),
+                }
+            elif not isinstance(part, TextPart):
+                yield cast("ResponseInputItemParam", part)
+            elif part.phase:
+                yield {
+                    "type": "message",
+                    "role": "assistant",
+                    "content": part.text,
+                    "phase": part.phase,
+                }
+            else:
+                yield {"type": "message", "role": "assistant", "content": part.text}
 
 
-def _tool(tool: ToolSpec) -> Json:
-    return {
-        "type": "function",
-        "name": tool.name,
-        "description": tool.description,
-        "parameters": tool.parameters,
-        "strict": False,  # the default here would make every optional argument required
-    }
+def _content(text: str, images: Sequence[Image]) -> str | list[ResponseInputContentParam]:
+    if not images:
+        return text
+    parts: list[ResponseInputContentParam] = [{"type": "input_text", "text": text}] if text else []
+    for image in images:
+        parts.append({"type": "input_image", "image_url": data_url(image), "detail": "auto"})
+    return parts
 
 
 class _ResponsesAssembler(Assembler):
-    def __init__(self, wire: Wire) -> None:
-        super().__init__(wire)
+    def __init__(self, wire: Wire, prefix: str) -> None:
+        super().__init__(wire, prefix)
         self._has_items = False
-        self._reasoning_items: list[Json] = []
-        self._phase: str | None = None
+        self._open_calls: dict[object, DraftCall] = {}  # by each name that events know them by
 
     def _absorb(self, event: Json) -> None:
         kind = event.get("type")
         if kind in _TEXT_EVENTS:
-            self._text.add(event["delta"])
+            self._add_to_part(event["delta"])
         elif kind in _REASONING_EVENTS:
-            self._reasoning.add(event["delta"])
-        elif kind == "response.reasoning_summary_part.added" and self._reasoning:
-            self._reasoning.add("\n\n")
+            self._add_to_thought(event["delta"])
+        elif kind == "response.function_call_arguments.delta":
+            if draft := self._open_calls.get(event.get("item_id")):
+                draft.add_arguments(event["delta"])
+        elif kind == "response.reasoning_summary_part.added":
+            self._starts_thought = True
+        elif kind == "response.output_item.added":
+            if event["item"].get("type") == "function_call":
+                self._draft_of(event["item"])
         elif kind == "response.output_item.done":
             self._absorb_item(event["item"])
         elif kind in ("response.completed", "response.incomplete"):
@@ -102,22 +162,42 @@ class _ResponsesAssembler(Assembler):
         elif kind == "error":
             raise StreamError(event)
 
+    def _draft_of(self, item: Json) -> DraftCall:
+        names = [name for name in (item.get("id"), item.get("call_id")) if name] or [None]
+        draft = next(filter(None, map(self._open_calls.get, names)), None)
+        draft = draft or self._start_call(item.get("call_id"), item.get("name"))
+        self._open_calls.update(dict.fromkeys(names, draft))
+        return draft
+
     def _absorb_item(self, item: Json) -> None:
         self._has_items = True
         kind = item.get("type")
         if kind == "function_call":
-            draft = DraftCall(str(item.get("call_id") or ""), str(item.get("name") or ""))
-            draft.add_arguments(item.get("arguments"))
-            self._calls.append(draft)
+            draft, arguments = self._draft_of(item), item.get("arguments")
+            self._open_calls = {
+                k: each for k, each in self._open_calls.items() if each is not draft
+            }
+            draft.name = str(item.get("name") or draft.name)
+            if not draft.pieces:
+                draft.add_arguments(arguments)
+            elif arguments and isinstance(arguments, str):
+                draft.pieces = [arguments]  # the finished item has the last word
             self._cut_off |= item.get("status") == "incomplete"
         elif kind == "reasoning" and (item.get("encrypted_content") or item.get("content")):
             kept = {key: item[key] for key in _REPLAYED_KEYS if item.get(key)}
-            self._reasoning_items.append({"summary": [], **kept})
+            # Some servers finish all their items at the end, after the text has begun.
+            at = next((n for n, part in enumerate(self._layout) if self._is_open(part)), None)
+            self._layout.insert(len(self._layout) if at is None else at, {"summary": [], **kept})
         elif kind == "message":
-            self._phase = item.get("phase")
-            if not self._text:
+            if self._open_text is None:
                 for part in item.get("content") or ():
-                    self._text.add(part.get("text") or part.get("refusal") or "")
+                    self._add_to_part(part.get("text") or part.get("refusal") or "")
+            if self._open_text and item.get("phase"):
+                self._open_text["phase"] = item["phase"]
+            self._open_text = None
+
+    def _is_open(self, part: Json) -> bool:
+        return part is self._open_text or (part["type"] == "call" and bool(self._open_calls))
 
     def _absorb_end(self, response: Json, *, incomplete: bool) -> None:
         if not self._has_items:
@@ -126,9 +206,6 @@ class _ResponsesAssembler(Assembler):
         if (response.get("incomplete_details") or {}).get("reason") == "content_filter":
             raise StreamError("the reply was stopped: content_filter")
         if (usage := response.get("usage")) and usage.get("input_tokens") is not None:
-            self._usage = Usage(int(usage["input_tokens"]), int(usage.get("output_tokens") or 0))
+            self._usage = openai_usage(usage, "input_tokens", "output_tokens")
         self._cut_off |= incomplete or response.get("status") == "incomplete"
         self.is_complete = self.is_over = True
-
-    def _replay(self, calls: Sequence[ToolCall]) -> Json:
-        return {"reasoning": self._reasoning_items, "phase": self._phase}
