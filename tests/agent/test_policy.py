@@ -6,6 +6,8 @@ from tests.support.model_server import Reply, call
 from tests.support.project import save
 from tests.support.requests import results
 from tui_agent import Answer
+from tui_agent.agent.events import Notice
+from tui_agent.errors import TuiAgentError
 
 
 class User:
@@ -43,6 +45,11 @@ def write(path):
         ("edits", call("edit", path=".env", old_string="TOKEN=hunter", new_string="x"), True),
         ("edits", call("edit", path=".env", old_string="TOKEN=hunter3", new_string="x"), True),
         ("edits", call("grep", pattern="TOKEN"), False),
+        ("auto", write("a.py"), False),
+        ("auto", write(".envrc"), True),
+        ("auto", call("read", path=".env"), True),
+        ("plan", call("read", path=".env"), True),
+        ("ask", call("shell", command="ls"), True),
         ("ask", write("a.py"), True),
         ("ask", call("read", path="."), False),
         ("all", write(".envrc"), False),
@@ -63,27 +70,27 @@ def test_what_asks_and_that_a_refusal_reveals_nothing(make_agent, server, root, 
 
 
 def test_without_a_screen_the_model_gets_the_reason_and_goes_on(make_agent, server, root):
-    assert "no screen to ask on" in attempt(
-        make_agent(approve="edits"), server, call("shell", command="touch x")
-    )
+    said = attempt(make_agent(approve="edits"), server, call("shell", command="touch x"))
+
+    assert "no screen to ask on" in said and '--allow "touch"' in said
     assert not (root / "x").exists()
 
 
 def test_a_refusal_carries_the_users_reason(make_agent, server):
-    agent = make_agent(User(lambda question: Answer(allow=False, reason="use make")))
+    agent = make_agent(User(lambda question: Answer(allow=False, reason="use make")), approve="ask")
 
     assert "They said: use make" in attempt(agent, server, call("shell", command="cc a.c"))
 
 
-def test_always_holds_for_simple_commands_only_and_across_runs(make_agent, server, root):
+def test_always_holds_part_by_part_and_across_runs(make_agent, server, root):
     first = User(lambda question: Answer(allow=True, always=question.rule))
-    attempt(make_agent(first), server, call("shell", command="git status -s"))
+    attempt(make_agent(first, approve="edits"), server, call("shell", command="git status -s"))
     assert first.questions[0].rule == "git status"
     assert list(root.iterdir()) == []
 
     user = User()
-    agent = make_agent(user)
-    attempt(agent, server, call("shell", command="git  status --short 'a b'"))
+    agent = make_agent(user, approve="edits")
+    attempt(agent, server, call("shell", command="git  status --short 'a b' | head"))
     assert not user.questions
     risky = [
         "git status; rm -rf x",
@@ -118,3 +125,64 @@ def test_a_file_changed_while_its_edit_waits_is_a_conflict(make_agent, server, r
         agent, server, call("edit", path="a.txt", old_string="one", new_string="1")
     ).startswith("CONFLICT")
     assert (root / "a.txt").read_text() == "one\nmine\n"
+
+
+def shell(command, **more):
+    return call("shell", command=command, **more)
+
+
+@pytest.fixture
+def sandboxed(make_agent):
+    def make(user, approve="auto"):
+        agent = make_agent(user, approve=approve)
+        if problem := agent.policy.sandbox.problem:
+            pytest.skip(problem)
+        return agent
+
+    return make
+
+
+@pytest.mark.parametrize("mode", ["auto", "plan"])
+def test_with_no_sandbox_only_what_reads_runs_unasked(make_agent, server, root, mode, monkeypatch):
+    save(root.parent, "bin/bwrap", "#!/bin/sh\nexit 1\n")
+    (root.parent / "bin/bwrap").chmod(0o755)
+    monkeypatch.setenv("PATH", str(root.parent / "bin"), prepend=":")
+    save(root, "a.txt", "hello\n")
+    user = User()
+    agent = make_agent(user, approve=mode)
+    if not agent.policy.sandbox.problem:
+        pytest.skip("this system's sandbox is not bubblewrap")
+
+    assert attempt(agent, server, shell("cat a.txt | head")).startswith("hello")
+    assert attempt(agent, server, shell("rm a.txt")).startswith("ACCESS_DENIED")
+    assert [each.warning[:20] for each in user.questions] == ["There is no sandbox."]
+
+
+@pytest.mark.parametrize(("mode", "written"), [("edits", True), ("plan", False)])
+def test_a_waiting_call_is_judged_again_when_the_mode_changes(
+    make_agent, server, root, mode, written
+):
+    def change_the_mode_instead(question, interrupt):
+        agent.policy.set_mode(mode)
+        interrupt.sleep(60)
+
+    agent = make_agent(change_the_mode_instead, approve="ask")
+    attempt(agent, server, write("a"))
+
+    assert (root / "a").exists() == written
+
+
+def test_the_user_is_told_when_a_command_creates_what_would_run_unasked(sandboxed, server):
+    agent = sandboxed(User())
+    attempt(agent, server, shell("touch a.py .envrc; git init -q sub"))
+    attempt(agent, server, shell("touch b.py"))
+
+    [notice] = [each.text for each in agent.seen if isinstance(each, Notice)]
+    assert "created .envrc, sub/.git, which" in notice
+
+
+@pytest.mark.parametrize("text", ["", "secret:", "make $A", "ls > a", "secret:../x"])
+def test_what_is_no_rule_is_refused(agent, text):
+    with pytest.raises(TuiAgentError):
+        agent.policy.allow(text)
+    assert agent.policy.rules() == []

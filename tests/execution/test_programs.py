@@ -27,7 +27,7 @@ def repository(tmp_path_factory):
 
 @pytest.fixture
 def judge(repository):
-    return lambda command: Judge(command, Workspace(repository), repository)
+    return lambda command: Judge(command, Workspace(repository))
 
 
 @pytest.mark.parametrize(
@@ -77,7 +77,7 @@ def test_these_are_not_known_to(judge, command):
 def test_git_is_not_known_to_where_the_repository_would_start_a_program(root):
     subprocess.run("git init -q; git config core.fsmonitor ./mine", shell=True, cwd=root)
 
-    assert not Judge("git status", Workspace(root), root).only_reads()
+    assert not Judge("git status", Workspace(root)).only_reads()
 
 
 def test_nor_is_a_program_that_the_workspace_supplies(root, monkeypatch):
@@ -85,7 +85,7 @@ def test_nor_is_a_program_that_the_workspace_supplies(root, monkeypatch):
     (root / "bin/ls").chmod(0o755)
     monkeypatch.setenv("PATH", str(root / "bin"), prepend=":")
 
-    assert not Judge("ls", Workspace(root), root).only_reads()
+    assert not Judge("ls", Workspace(root)).only_reads()
 
 
 @pytest.mark.parametrize(

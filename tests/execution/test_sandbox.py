@@ -229,6 +229,11 @@ def test_what_only_looks_like_a_secret_is_readable(machine):
     save(machine.root, ".venv/lib/site-packages/pkg/test.key", "")
     save(machine.root, ".npmrc", f"save-exact=true\n//example.invalid/:_authToken={SECRET}\n")
 
+    save(machine.home, ".claude/skills/tidy/SKILL.md", "")
+    save(machine.home, ".claude/settings.json", SECRET)
+
+    machine.does("cat ~/.claude/skills/tidy/SKILL.md")
+    machine.cannot("cat ~/.claude/settings.json")
     machine.does("cat .env.example ca.pem src/credentials/* .venv/lib/*/*/test.key")
     assert machine.does("cat .npmrc") == "save-exact=true\n"
 

@@ -1,24 +1,30 @@
-"""What needs the user's say-so, and what they have allowed for good."""
+"""What needs the user's say-so, where a command runs, and what they have allowed for good."""
 
 import json
-import re
-import shlex
+import os
 import threading
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass, replace
 
 from tui_agent.agent.secrecy import Secrecy
 from tui_agent.agent.settings import ApprovalMode
-from tui_agent.execution.executor import Executor
+from tui_agent.errors import TuiAgentError
+from tui_agent.execution.executor import Executor, Plain
+from tui_agent.execution.programs import Judge, rules_in, starts_a_part
+from tui_agent.execution.sandbox import Sandbox
 from tui_agent.history.log.records import ToolCallRecord
 from tui_agent.history.observe.recorder import Recorder
 from tui_agent.history.store.database import Store
 from tui_agent.interrupt import Interrupt, Interrupted
+from tui_agent.text.versions import Kind
 from tui_agent.tools.call import Action, ErrorCode, ToolError
+from tui_agent.workspace.sensitive import planted
 
-# Anything that chains, redirects, substitutes or expands. Even quoted: asking is the safe side.
-_NOT_SIMPLE = re.compile(r"[;&|<>$`(){}\\!#*?\[\]%^\x00-\x1f]")
-_SUBCOMMAND = re.compile(r"[a-z][a-z-]*")
+Rule = tuple[str, str]  # its kind, and what it allows
+
+_RULE_KINDS = ("command", "read", "write", "fetch", "tool", "secret")
+_PLANNING = "The user has turned on plan mode: investigate, propose a plan, and change nothing."
+_NOT_COVERED = "Undo does not cover commands in this workspace."
 
 
 @dataclass(frozen=True, slots=True)
@@ -26,43 +32,25 @@ class Question:
     action: Action
     rule: str | None  # what "always" would allow, or None if it cannot be offered
     call: int = 0  # as in the events
+    warning: str = ""  # in plain words, what cannot be taken back
 
 
 @dataclass(frozen=True, slots=True)
 class Answer:
     allow: bool
-    always: str | None = None  # a rule to save: for a command, its first words
+    always: str | None = None  # a rule to save: for a command, the first words of its parts
     reason: str = ""  # for the model, when refusing
 
 
 Approver = Callable[[Question, Interrupt], Answer]
 
 
-def simple_words(command: str) -> list[str] | None:
-    """The words of a command that runs one program with literal arguments, else None."""
-    try:
-        return None if _NOT_SIMPLE.search(command) else shlex.split(command) or None
-    except ValueError:
-        return None
-
-
 def rule_covers(rule: str, action: Action) -> bool:
+    """Whether `rule` makes sense as the "always" of this action."""
     if action.kind != "command":
         return rule == action.subject
-    prefix, words = simple_words(rule), simple_words(action.subject)
-    return bool(prefix and words and words[: len(prefix)] == prefix)
-
-
-def _suggested_rule(action: Action) -> str | None:
-    if action.kind != "command":
-        return action.subject
-    if (words := simple_words(action.subject)) is None:
-        return None
-    length = 1
-    while length < len(words) and _SUBCOMMAND.fullmatch(words[length]):
-        length += 1
-    # A program's name alone, such as rm or python, would allow too much.
-    return shlex.join(words[:length] if length > 1 else words)
+    rules = rules_in(rule)
+    return bool(rules) and all(starts_a_part(each, action.subject) for each in rules)
 
 
 class Policy:
@@ -78,7 +66,12 @@ class Policy:
         allowed: Sequence[str] = (),
     ) -> None:
         self.rules_file = store.folder / "allowed.json"
-        self._mode, self._approver, self._allowed = mode, approver, allowed
+        self.before_plan: ApprovalMode = "auto"
+        self.sandbox = Sandbox(store.workspace, self._unkept)
+        self._workspace, self._recorder = store.workspace, recorder
+        self._mode, self._approver = mode, approver
+        self._unsaved = [rule for text in allowed for rule in self._rules_in(text)]
+        self._confined_calls: set[int] = set()
         self._one_question_at_a_time = threading.Lock()
         self._withdrawal = Interrupt()  # of the question that waits
 
@@ -88,24 +81,67 @@ class Policy:
 
     def set_mode(self, mode: ApprovalMode) -> None:
         """A question that waits is judged again."""
+        if mode == "plan" and self._mode != "plan":
+            self.before_plan = self._mode
         self._mode = mode
         self._withdrawal.set()
 
+    @property
+    def sandbox_problem(self) -> str | None:
+        """Never waits for the probe, so it is None until that has run."""
+        return self.sandbox.known_problem
+
     def describe(self) -> str:
         """For the model: what it may do now."""
-        return f"Approval mode: {self.mode}."
+        mode = self._mode
+        said = [f"Approval mode: {mode}.", *([_PLANNING] if mode == "plan" else [])]
+        if mode in ("plan", "auto") and not self.sandbox.problem:
+            said.append(self.sandbox.describe(read_only=mode == "plan"))
+        return " ".join(said)
 
     def warm_up(self) -> None:
         """On a background thread, ahead of the first command."""
+        if self._mode in ("plan", "auto"):
+            self.sandbox.warm_up()
 
     def close(self) -> None:
-        pass
+        self.sandbox.close()
 
     def remark_on(self, record: ToolCallRecord) -> str:
         """What the user must be told of a finished call, or ""."""
-        return ""
+        if record.id not in self._confined_calls:
+            return ""
+        self._confined_calls.discard(record.id)
+        written = [each.path for each in record.file_effects if each.after.kind is not Kind.ABSENT]
+        return planted([*written, *(each.path for each in record.uncovered)])
 
-    def rules(self) -> list[tuple[str, str]]:
+    def rules(self) -> list[Rule]:
+        return [*self._saved(), *self._unsaved]
+
+    def allow(self, text: str) -> None:
+        """Save a rule as the user writes it: `pytest`, `secret:.env`, `fetch:example.org`."""
+        self._save(self._rules_in(text))
+        self._withdrawal.set()
+
+    def _rules_in(self, text: str) -> list[Rule]:
+        kind, colon, subject = map(str.strip, text.partition(":"))
+        if not (colon and kind in _RULE_KINDS):
+            kind, subject = "command", text
+        if kind in ("secret", "write") and subject:
+            subject = self._workspace.recorded(subject)
+        subjects = rules_in(subject) if kind == "command" else [subject]
+        if not (subject and subjects):
+            raise TuiAgentError(
+                f"{text!r} is not a rule. Give a command's first words, or one of "
+                f"{', '.join(_RULE_KINDS[1:])} with a colon and a name, such as secret:.env."
+            )
+        return [(kind, each) for each in subjects]
+
+    def forget_rules(self) -> None:
+        self.rules_file.unlink(missing_ok=True)
+        self._unsaved = []
+
+    def _saved(self) -> list[Rule]:
         try:
             return [
                 (str(kind), str(rule)) for kind, rule in json.loads(self.rules_file.read_text())
@@ -113,53 +149,107 @@ class Policy:
         except (OSError, ValueError, TypeError):
             return []  # without its rules, it asks
 
-    def forget_rules(self) -> None:
-        self.rules_file.unlink(missing_ok=True)
+    def _save(self, rules: Iterable[Rule]) -> None:
+        draft = self.rules_file.with_suffix(f".{os.getpid()}-{threading.get_ident()}")
+        draft.write_text(json.dumps(list(dict.fromkeys([*self._saved(), *rules]))))
+        draft.replace(self.rules_file)
 
-    def _needs_asking(self, action: Action) -> bool:
-        if self.mode == "all" or (
-            self.mode == "edits" and action.kind == "write" and not action.risk
-        ):
-            return False
-        rules = [*self._allowed, *(rule for kind, rule in self.rules() if kind == action.kind)]
-        return not any(rule_covers(rule, action) for rule in rules)
+    def _allowed(self, kind: str) -> list[str]:
+        return [rule for of, rule in self.rules() if of == kind]
+
+    def _unkept(self) -> list[str]:
+        return [""] if self._recorder.coverage.problem else []
 
     def permit(
         self, action: Action, call: int, interrupt: Interrupt, *, insist: bool = False
-    ) -> Executor | None:
+    ) -> Executor:
         """Where a command may run. `insist` asks whatever the mode. A refusal is a `ToolError`."""
-        interrupt.check()
-        if not (insist or self._needs_asking(action)):
-            return None  # without queueing behind another call's question
+
+        def judge() -> Executor | Question:
+            interrupt.check()
+            verdict = Question(action, None) if insist else self._judge(action, interrupt)
+            if not isinstance(verdict, Question) and verdict.confined:
+                self._confined_calls.add(call)
+            return verdict
+
+        if not isinstance(verdict := judge(), Question):
+            return verdict  # without queueing behind another call's question
         with self._one_question_at_a_time:
             while True:
                 self._withdrawal = withdrawal = Interrupt()
-                if not (insist or self._needs_asking(action)):
-                    return None
+                if not isinstance(verdict := judge(), Question):
+                    return verdict
                 try:
                     with interrupt.waking(withdrawal.set):
-                        withdrawal.check()
-                        self._ask(Question(action, _suggested_rule(action), call), withdrawal)
-                    return None
+                        self._ask(replace(verdict, call=call), withdrawal)
+                    return Plain()
                 except Interrupted:
                     if not withdrawal.is_set:
                         raise
-                finally:
-                    interrupt.check()
+
+    def _judge(self, action: Action, interrupt: Interrupt) -> Executor | Question:
+        mode = self._mode
+        if mode == "all":
+            return Plain()
+        if mode == "plan" and (action.kind == "write" or action.outside):
+            raise ToolError(ErrorCode.ACCESS_DENIED, f"{_PLANNING} Put this step in the plan.")
+        if action.kind == "command":
+            return self._judge_command(action, mode, interrupt)
+        if action.kind == "write" and mode != "ask" and not action.risk:
+            return Plain()
+        if action.kind == "tool" and mode == "plan":
+            return Question(
+                action, None, warning="Plan mode cannot stop this tool from changing things."
+            )
+        if action.subject in self._allowed(action.kind):
+            return Plain()
+        warnings = {
+            "read": "What the model reads is sent to its provider.",
+            "fetch": "The address is sent to this host.",
+            "tool": "Undo returns only the workspace's files.",
+        }
+        return Question(action, action.subject, warning=warnings.get(action.kind, ""))
+
+    def _judge_command(
+        self, action: Action, mode: ApprovalMode, interrupt: Interrupt
+    ) -> Executor | Question:
+        judge = Judge(action.subject, self._workspace)
+        # A rule lets a command out of the sandbox, so none holds in plan mode.
+        rules = [] if mode == "plan" else self._allowed("command")
+        if rules and judge.is_allowed_by(rules):
+            return Plain()
+        why = ""
+        if mode in ("plan", "auto") and not action.outside:
+            self._recorder.wait_until_ready(interrupt)
+            if self.sandbox.problem:
+                why = "There is no sandbox."
+            elif mode == "auto" and "" in self._unkept():
+                why = _NOT_COVERED
+            else:
+                secrets = self._allowed("secret")
+                return self.sandbox.executor(read_only=mode == "plan", readable_secrets=secrets)
+            if judge.only_reads():
+                return Plain()
+        suggested = "; ".join(judge.suggested_rules(rules) if mode != "plan" else ())
+        return Question(action, suggested or None, warning=f"{why} {judge.what_lasts()}".lstrip())
 
     def _ask(self, question: Question, interrupt: Interrupt) -> None:
         action = question.action
         if self._approver is None:
             why = f" ({action.risk})" if action.risk else ""
+            rule = question.rule if action.kind == "command" else f"{action.kind}:{question.rule}"
+            option = f'--allow "{rule}"' if question.rule else "--approve all"
             raise ToolError(
                 ErrorCode.ACCESS_DENIED,
                 f"This needs the user's approval{why}, and there is no screen to ask on. "
-                "Go on without it, and tell them that --approve all would allow it.",
+                f"Go on without it, and tell them that {option} would allow it.",
             )
-        answer = self._approver(question, interrupt)
         interrupt.check()
-        if not answer.allow:
+        answer = self._approver(question, interrupt)
+        if not answer.allow and not interrupt.is_set:
             reason = f" They said: {answer.reason}" if answer.reason else ""
             raise ToolError(ErrorCode.ACCESS_DENIED, f"The user refused this.{reason}")
+        interrupt.check()
         if answer.always and rule_covers(answer.always, action):
-            self.rules_file.write_text(json.dumps([*self.rules(), (action.kind, answer.always)]))
+            subjects = rules_in(answer.always) if action.kind == "command" else [answer.always]
+            self._save((action.kind, each) for each in subjects)

@@ -6,6 +6,7 @@ from collections.abc import Callable
 import msgspec
 
 from tui_agent.agent.settings import Settings
+from tui_agent.execution.executor import Mask
 from tui_agent.model.types import AssistantMessage
 from tui_agent.printable import encodable
 
@@ -53,23 +54,11 @@ class CleanStream:
     """Cleans text that comes in pieces, holding back an end that may be the start of a key."""
 
     def __init__(self, secrecy: Secrecy, send: Callable[[str], None]) -> None:
-        self._secrecy, self._send = secrecy, send
-        self._held = ""
+        self._mask, self._send = Mask(secrecy.keys, STAND_IN), send
 
-    def write(self, piece: str) -> None:
-        text = self._secrecy.clean(self._held + piece)
-        end = len(text)
-        for key in self._secrecy.keys:
-            at = text.find(key[0], max(0, len(text) - len(key)))
-            while at >= 0 and not key.startswith(text[at:]):
-                at = text.find(key[0], at + 1)
-            if 0 <= at < end:
-                end = at
-        self._held = text[end:]
-        if end:
-            self._send(text[:end])
+    def write(self, piece: str, *, last: bool = False) -> None:
+        if text := self._mask.feed(encodable(piece), last=last):
+            self._send(text)
 
     def flush(self) -> None:
-        if held := self._held:
-            self._held = ""
-            self._send(held)
+        self.write("", last=True)

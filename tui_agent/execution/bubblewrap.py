@@ -17,6 +17,7 @@ from pathlib import Path
 from tui_agent.execution.executor import Launch
 from tui_agent.execution.layout import SCRATCH_IN_NODE_MODULES, Layout
 from tui_agent.workspace.paths import ancestors, is_within, parent
+from tui_agent.workspace.system import shell_name
 
 _CACHES = (
     *(".cache", ".npm", ".cargo", ".m2", ".gradle", ".ivy2", ".sbt", ".ccache", ".nuget"),
@@ -83,6 +84,9 @@ class Bubblewrap:
         if (perl := shutil.which("perl", path=_SYSTEM_PROGRAMS)) and _landlock_version() >= 9:
             argv = [perl, "-e", _ENTER_LANDLOCK, *argv]
             env = {**env, "PERL_BADLANG": "0"}
+        # Nobody waits for bubblewrap's own first process. With ours, all has ended when it has.
+        options.append("--as-pid-1")
+        argv = [shell_name(), "-pc", '"$@"; exit', "sandbox", *argv]
         with contextlib.ExitStack() as stack:
             passed = []
             if program := _system_call_filter():
@@ -143,7 +147,7 @@ class Bubblewrap:
             private = ["--bind", f"{layout.private}/tmp"] if "tmp" in shared else ["--tmpfs"]
             mounts[shared] = [*private, shared]
             covers.add(shared)
-        for path in _lent(layout, [home, *env.get("PATH", "").split(":")]):
+        for path in (*layout.shown, *_lent(layout, [home, *env.get("PATH", "").split(":")])):
             mounts[path] = ["--ro-bind-try", path, path]
         caches = [f"{home}/{name}" for name in _CACHES]
         caches += [env[name] for name in _CACHE_VARIABLES if env.get(name)]

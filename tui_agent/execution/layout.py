@@ -30,6 +30,7 @@ class Layout:
     read_only: bool = False
     protected: set[str] = field(default_factory=set)  # in the workspace, and not writable
     hidden: set[str] = field(default_factory=set)
+    shown: set[str] = field(default_factory=set)  # folders to read, within hidden ones
     replaced: dict[str, str] = field(default_factory=dict)  # by a copy in `private`
     pinned: set[str] = field(default_factory=set)  # folders that cannot be renamed
     named: set[str] = field(default_factory=set)  # what the command is likely to look for
@@ -176,6 +177,10 @@ def lay_out(
         else:
             layout.hidden.add(real)
     layout.hidden.update(str(own) for own in workspace.own_folders if own.exists())
+    shared = (os.path.realpath(f"{home}/{name}") for name in sensitive.HOME_SHARED)
+    layout.shown.update(
+        each for each in shared if os.path.isdir(each) and parent(each) in layout.hidden
+    )
 
     for path in settings:
         text = read_small(path)

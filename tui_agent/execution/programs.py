@@ -1,5 +1,6 @@
 """What we know of programs: which only read, what rule suits each, and what each does for good."""
 
+import functools
 import glob
 import os
 import re
@@ -15,6 +16,7 @@ from tui_agent.workspace.paths import Workspace, find_root
 
 Words = Sequence[str]
 
+_MOST_MOVES = 6
 _ANY = r"(?!--f(i|$)).*"  # but --files0-from, which reads files that are not named
 _GIT_SHOWING = (
     r"-[\dbpsuwzMCRiEF]+|-[nUSGL].*|--(stat|numstat|shortstat|name-only|name-status|summary|patch"
@@ -105,19 +107,33 @@ _ANYTHING = "It runs with all your rights, and undo returns only the workspace's
 
 
 class Judge:
-    """Judges one command line, as it would run in `folder` with no sandbox."""
+    """Judges one command line, as it would run with no sandbox."""
 
-    def __init__(self, command: str, workspace: Workspace, folder: Path) -> None:
+    def __init__(self, command: str, workspace: Workspace) -> None:
         self._command, self._workspace = command, workspace
-        self._line = parse(command) if shutil.which("bash") else None
-        # A `cd` may fail or be in a subshell, so a path has to be right from each of these.
-        self._folders = {folder}
-        for part in self._line.parts if self._line else ():
-            if part.words[0] == "cd" and len(part.words) == 2 and len(self._folders) < 64:
-                moved = {(each / part.words[1]).resolve() for each in self._folders}
-                self._folders.update(filter(os.path.isdir, moved))
-            elif part.words[0] in ("cd", "pushd", "popd"):
-                self._line = None
+
+    @functools.cached_property
+    def _line(self) -> CommandLine | None:
+        return parse(self._command) if shutil.which("bash") else None
+
+    @functools.cached_property
+    def _folders(self) -> set[Path]:
+        """A `cd` may fail or be in a subshell, so a path has to be right from each of these."""
+        start = self._workspace.working_dir
+        folders = {next(filter(os.path.isdir, (start, *start.parents)))}
+        for move in self._moves[:_MOST_MOVES]:
+            # Bash takes `..` from the name of a folder, where the system would follow its link.
+            targets = [each / move.words[-1] for each in folders]
+            moved = {
+                Path(way(each)) for each in targets for way in (os.path.realpath, os.path.normpath)
+            }
+            folders.update(filter(os.path.isdir, moved))
+        return folders
+
+    @property
+    def _moves(self) -> list[Part]:
+        parts = self._line.parts if self._line else ()
+        return [part for part in parts if part.words[0] in ("cd", "pushd", "popd")]
 
     def only_reads(self) -> bool:
         """It changes nothing, names no secret, and looks at nothing outside the workspace."""
@@ -167,8 +183,11 @@ class Judge:
         line = self._line
         if line is None or line.writes or not all(map(self._is_open, (".", *line.reads))):
             return None
-        moves = (part for part in line.parts if part.words[0] == "cd")
-        return None if any(part.patterns or part.words[1][:1] in "-~" for part in moves) else line
+        spelled_out = (
+            len(move.words) == 2 and not move.patterns and move.words[1][:1] not in "-+~"
+            for move in self._moves
+        )
+        return line if len(self._moves) <= _MOST_MOVES and all(spelled_out) else None
 
     def _uncovered(self, line: CommandLine, rules: Collection[str]) -> list[Part]:
         prefixes = [
@@ -326,3 +345,8 @@ def rules_in(text: str) -> list[str]:
     line = parse(text)
     plain = line and not (line.reads or line.writes)
     return [shlex.join(part.words) for part in line.parts] if line and plain else []
+
+
+def starts_a_part(rule: str, command: str) -> bool:
+    first, line = tuple(shlex.split(rule)), parse(command)
+    return line is not None and any(part.words[: len(first)] == first for part in line.parts)

@@ -100,6 +100,7 @@ def profile(layout: Layout, host_ports: Iterable[str]) -> str:
         _rule("deny file-write*", "subpath", layout.protected),
         _rule("allow file-write*", "subpath", scratch),
         _rule("deny file-read-data file-write*", "subpath", hidden),
+        _rule("allow file-read-data", "subpath", layout.shown),
         _rule("deny file-write-unlink", "literal", {*layout.pinned, layout.root, *_above(layout)}),
         _rule("allow file-read-data file-write*", "subpath", ours),
         f"(allow network-bind network-inbound (local unix-socket {sockets}))",

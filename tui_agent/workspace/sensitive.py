@@ -68,6 +68,7 @@ HOME_CREDENTIALS = (
     *("Library/Keychains", "Library/Cookies", "Library/Mail", "Library/Messages"),
     *("Library/Application Support/Google", "Library/Application Support/Firefox"),
 )
+HOME_SHARED = (".claude/skills",)  # within those, and meant for any agent
 # Beside the likely secrets, in the home folder and in each tool's own folder there.
 HOME_SECRET_FILES = _Names(
     *(".*_history", "token", "tokens.json", "auth.json", "auth.toml", "*credentials*", ".secrets")
@@ -110,21 +111,26 @@ def _is_secret_folder(folder: str) -> bool:
 def is_private(real: Path) -> bool:
     """Whether a path outside the workspace is a likely secret, or somebody's credentials."""
     path = real.as_posix().casefold()  # as macOS and Windows do
-    of_tools, places = _private_places(os.path.expanduser("~"))
+    of_tools, places, shared = _private_places(os.path.expanduser("~"))
     return (
         is_secret(path)
-        or f"{path}/".startswith(places)
+        or (f"{path}/".startswith(places) and not f"{path}/".startswith(shared))
         or (path.startswith(of_tools) and HOME_SECRET_FILES.match(path))
     )
 
 
 @functools.cache
-def _private_places(home: str) -> tuple[str, tuple[str, ...]]:
+def _private_places(home: str) -> tuple[str, tuple[str, ...], tuple[str, ...]]:
     real = Path(home).resolve()
     named = [real / name for name in (*HOME_CREDENTIALS, *HOME_SETTINGS)]
     places = [each.as_posix() for path in named for each in (path, Path(os.path.realpath(path)))]
     places += (*SYSTEM_CREDENTIALS, "/proc")  # which shows every process's environment
-    return f"{real.as_posix()}/.".casefold(), tuple({f"{each}/".casefold() for each in places})
+    shared = [Path(os.path.realpath(real / name)).as_posix() for name in HOME_SHARED]
+    return f"{real.as_posix()}/.".casefold(), _prefixes(places), _prefixes(shared)
+
+
+def _prefixes(folders: Iterable[str]) -> tuple[str, ...]:
+    return tuple({f"{each}/".casefold() for each in folders})
 
 
 def runs_unasked(path: str) -> bool:

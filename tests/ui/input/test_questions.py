@@ -11,7 +11,7 @@ def wants_to_run_a_command(server):
 
 
 async def test_typing_enter_and_the_queue_answer_nothing(open_app, server):
-    async with open_app() as user:
+    async with open_app(approve="edits") as user:
         await user.sends("go")
         await user.sees("Run this command?")
         await user.sends("yes, and always")
@@ -28,7 +28,7 @@ async def test_typing_enter_and_the_queue_answer_nothing(open_app, server):
 
 
 async def test_deny_with_a_reason(open_app, server):
-    async with open_app() as user:
+    async with open_app(approve="edits") as user:
         await user.sends("go")
         await user.sees("^N deny")
         await user.presses("ctrl+n")
@@ -41,12 +41,12 @@ async def test_deny_with_a_reason(open_app, server):
 
 async def test_always_takes_an_edited_prefix(open_app, server):
     server.script(Reply(calls=[call("shell", command="touch other")]), Reply("Again."))
-    async with open_app() as user:
+    async with open_app(approve="edits") as user:
         await user.sends("go")
         await user.sees("^R always")
         await user.presses("ctrl+r", "x", "enter")
         await user.sees("must be the first words")
-        await user.presses(*["backspace"] * len(" madex"), "enter")
+        await user.presses("backspace", "enter")
         await user.sees("Done.")
         await user.sends("more")
         await user.sees("Again.")
@@ -55,7 +55,7 @@ async def test_always_takes_an_edited_prefix(open_app, server):
 
 
 async def test_escape_interrupts_and_withdraws_the_question(open_app, server):
-    async with open_app() as user:
+    async with open_app(approve="edits") as user:
         await user.sends("go")
         await user.sees("Run this command?")
         await user.presses("escape")
@@ -82,7 +82,7 @@ async def test_an_edit_is_asked_about_with_its_diff(open_app, server, root):
 
 
 async def test_a_question_behind_a_dialog_is_announced_until_it_can_be_seen(open_app, server):
-    async with open_app() as user:
+    async with open_app(approve="edits") as user:
         await user.sends("go")
         await user.sees("Run this command?")
         await user.presses("f1")
@@ -94,7 +94,7 @@ async def test_a_question_behind_a_dialog_is_announced_until_it_can_be_seen(open
 
 
 async def test_nothing_allows_while_a_refusal_is_being_written(open_app, server):
-    async with open_app() as user:
+    async with open_app(approve="edits") as user:
         await user.sends("go")
         await user.sees("^N deny")
         await user.presses("ctrl+n", "ctrl+y", "ctrl+r")
@@ -105,7 +105,7 @@ async def test_nothing_allows_while_a_refusal_is_being_written(open_app, server)
 
 async def test_a_resize_hides_neither_the_input_nor_part_of_a_command_unsaid(open_app, server):
     server.script(Reply(calls=[call("shell", command=f"echo{' ' * 300}; touch hidden")]))
-    async with open_app() as user:
+    async with open_app(approve="edits") as user:
         await user.sends("go")
         await user.sees("^Y allow")
         await user.presses("ctrl+y")

@@ -7,6 +7,9 @@ from typing import ClassVar, Literal
 from textual.app import ComposeResult
 from textual.binding import BindingType
 from textual.containers import Vertical
+from textual.content import Content
+from textual.events import Click
+from textual.style import Style
 from textual.widget import Widget
 from textual.widgets import Input, Static
 
@@ -19,7 +22,13 @@ from tui_agent.ui.keys import QUESTION_KEYS, key
 from tui_agent.ui.panes import Panes
 
 Choice = Literal["once", "always", "deny"]
-_ASKING = {"read": "Read", "write": "Change", "command": "Run", "tool": "Call"}
+_ASKING = {
+    "read": "Read",
+    "write": "Change",
+    "command": "Run",
+    "fetch": "Fetch from",
+    "tool": "Call",
+}
 _LABELS = {"once": "allow once", "always": "always", "deny": "deny"}
 _COVERED = "The agent is waiting on a question behind this dialog."
 _UNTIL_CLEARED = 10**6  # seconds
@@ -35,13 +44,17 @@ class QuestionPanel(Vertical):
         self.question = question
         self.answered: asyncio.Future[Answer] = asyncio.get_running_loop().create_future()
         self._typing: Choice | None = None
-        self._choices = "   ".join(
-            f"{key_label(remapped.get(str(each.id), each.key).split(',')[0])} {label}"
+        self._choices = Content("   ").join(
+            Content.styled(
+                f"{key_label(remapped.get(str(each.id), each.key).split(',')[0])} {label}",
+                Style.from_meta({"choice": choice}),
+            )
             for each, (choice, label) in zip(QUESTION_KEYS, _LABELS.items(), strict=True)
             if choice in self.offered
         )
         self._more = ""
         self._caption = Static(self._choices, markup=False, classes="choices")
+        self._warning = Static(markup=False, classes="warning")
         self._field = Input(compact=True, select_on_focus=False)
         self._view: DiffView | PlainView | None = None
 
@@ -56,7 +69,10 @@ class QuestionPanel(Vertical):
         action = self.question.action
         subject = "this command" if action.kind == "command" else printable_line(action.subject)
         risk = f" Careful: {action.risk}." if action.risk else ""
-        yield Static(f"? {_ASKING[action.kind]} {subject}?{risk}", markup=False, classes="asking")
+        where = " outside the sandbox" if action.outside else ""
+        yield Static(
+            f"? {_ASKING[action.kind]} {subject}{where}?{risk}", markup=False, classes="asking"
+        )
         if action.diff:
             self._view = DiffView(read_only=True)
             yield self._view
@@ -64,6 +80,11 @@ class QuestionPanel(Vertical):
         elif text := action.subject if action.kind == "command" else action.details:
             self._view = PlainView(text)
             yield self._view
+        # Ours first: the reason is the model's word, and is cut off where rows are short.
+        reason = f" The model says: {action.outside[:300]}" if action.outside else ""
+        self._warning.update(printable_line(self.question.warning + reason))
+        self._warning.display = bool(self.question.warning or reason)
+        yield self._warning
         yield self._caption
         yield self._field
 
@@ -83,9 +104,10 @@ class QuestionPanel(Vertical):
 
     def _fit(self) -> None:
         """The input stays on screen, and what does not fit is never hidden without saying so."""
+        width, height = self.app.size
+        self._warning.styles.max_height = max(1, height // 8)
         if (view := self._view) is None:
             return
-        width, height = self.app.size
         others: list[Widget] = [*self.siblings, *view.siblings]
         taken = sum(w.outer_size.height for w in others if w.display and not isinstance(w, Panes))
         rows = max(1, min(height // 3, height - taken - 1))
@@ -101,6 +123,10 @@ class QuestionPanel(Vertical):
             if not self._typing:
                 self._caption.update(self._choices + more)
 
+    def on_click(self, event: Click) -> None:
+        if (choice := event.style.meta.get("choice")) in self.offered:
+            self.choose(choice)
+
     def choose(self, choice: Choice) -> None:
         action, rule = self.question.action, self.question.rule
         if choice == "once":
@@ -110,7 +136,11 @@ class QuestionPanel(Vertical):
         elif choice == "deny":
             self._type(choice, "Tell the model why, if you like. Enter denies.", "")
         elif rule and action.kind == "command":
-            self._type(choice, "Enter always allows, here, simple commands that start with:", rule)
+            self._type(
+                choice,
+                "Enter always allows, with no sandbox, what starts with:",
+                rule,
+            )
         elif rule:
             self._settle(Answer(allow=True, always=rule))
 
