@@ -6,9 +6,10 @@ from collections.abc import Mapping
 
 from tui_agent.agent.events import Listener, Notice
 from tui_agent.agent.settings import McpServer
-from tui_agent.errors import TuiAgentError
-from tui_agent.interrupt import Interrupt
+from tui_agent.interrupt import Interrupt, Interrupted
+from tui_agent.printable import counted
 from tui_agent.tools.base import ToolRegistry
+from tui_agent.tools.call import ToolError
 from tui_agent.workspace.paths import Workspace
 
 
@@ -25,6 +26,9 @@ class McpServers:
         self._configured, self._workspace = configured, workspace
         self._registry, self._emit = registry, emit
         self._connections = contextlib.ExitStack()
+        self._ready: list[str] = []
+        self._registered: set[str] = set()
+        self._registering = threading.Lock()
         self._closing = Interrupt()
         self._start_once = threading.Lock()
         self._thread = threading.Thread(target=self._connect_all, name="mcp", daemon=True)
@@ -54,24 +58,45 @@ class McpServers:
                     name, 'the mcp extra is not installed. Install "tui-agent[mcp]" from its source'
                 )
             return
-        connections = {
+        self._connected = {
             name: self._connections.enter_context(
-                McpConnection(name, self._workspace, each.command, each.env, each.url, each.headers)
+                McpConnection(
+                    name,
+                    self._workspace,
+                    each.command,
+                    each.env,
+                    each.url,
+                    each.headers,
+                    self._register,
+                )
             )
             for name, each in self._configured.items()
         }
-        for name, connection in connections.items():
+        for name, connection in self._connected.items():
             try:
-                tools = connection.tools(self._closing)
-            except TuiAgentError as error:
+                connection.wait_until_listed(self._closing)
+            except ToolError as error:
                 self._fail(name, str(error))
-                continue
-            if taken := [tool.name for tool in tools if tool.name in self._registry.tools]:
-                self._fail(name, f"another tool is named {taken[0]}. Rename the server")
-                continue
-            for tool in tools:
-                self._registry.register_tool(tool)
-            self.states[name] = f"{len(tools)} tools"
+            except Interrupted:
+                return
+            else:
+                self._ready.append(name)
+                self._register()
+
+    def _register(self) -> None:
+        """Anew whenever a list changes, in the order of the settings."""
+        with self._registering:
+            tools = {n: t for n, t in self._registry.tools.items() if n not in self._registered}
+            self._registered = set()
+            for name in (each for each in self._ready if each not in self.failed):
+                listed = {tool.name: tool for tool in self._connected[name].tools}
+                if taken := listed.keys() & tools.keys():
+                    self._fail(name, f"another tool is named {min(taken)}. Rename the server")
+                    continue
+                tools |= listed
+                self._registered |= listed.keys()
+                self.states[name] = counted(len(listed), "tool")
+            self._registry.tools = tools  # in one step, as other threads read it
 
     def _fail(self, name: str, reason: str) -> None:
         self.states[name] = reason

@@ -6,9 +6,11 @@ import dataclasses
 import functools
 import json
 import os
+import threading
 from collections.abc import Mapping
+from concurrent.futures import Future
 from pathlib import Path
-from typing import Any, ClassVar, Self, TypedDict
+from typing import Any, ClassVar, Self, TypedDict, TypeVar
 
 import msgspec
 
@@ -16,13 +18,14 @@ from tui_agent.errors import TuiAgentError
 from tui_agent.history.log.records import Reversibility
 from tui_agent.history.store.database import Store
 from tui_agent.history.write.transaction import ConflictError, WriteError
-from tui_agent.interrupt import Interrupted
+from tui_agent.interrupt import Interrupt, Interrupted
 from tui_agent.text.decoding import BinaryFile, Unencodable, UnsafeEdit
 from tui_agent.tools import aliases
 from tui_agent.tools.call import Action, CallContext, ErrorCode, Step, ToolError, ToolResponse
 from tui_agent.tools.memory import FileMemory
 from tui_agent.workspace.paths import OutOfBounds, StrPath, Workspace
 
+Result = TypeVar("Result")
 _LIBRARY_ONLY = "file_mtime_ms"
 
 
@@ -197,6 +200,18 @@ class ToolRegistry:
 @functools.cache
 def shared_registry(root: Path) -> ToolRegistry:
     return ToolRegistry()
+
+
+def result_of(future: "Future[Result]", seconds: float | None, interrupt: Interrupt) -> Result:
+    """Wait for another thread's work, but not past Esc or the time."""
+    woken = threading.Event()
+    future.add_done_callback(lambda _: woken.set())
+    with interrupt.waking(woken.set):
+        woken.wait(seconds)
+    if not future.done():
+        interrupt.check()
+        raise ToolError(ErrorCode.TIMEOUT, f"There was no whole answer in {seconds:g} s.")
+    return future.result()
 
 
 def _inline(node: Any, definitions: Mapping[str, Any]) -> Any:

@@ -6,6 +6,7 @@ from pathlib import Path
 from tui_agent.execution.jobs import Jobs
 from tui_agent.tools.base import ToolRegistry
 from tui_agent.tools.edit import EditTool
+from tui_agent.tools.fetch import FetchTool
 from tui_agent.tools.glob import GlobTool
 from tui_agent.tools.grep import GrepTool
 from tui_agent.tools.jobs import JobsTool
@@ -28,7 +29,8 @@ def register_builtin_tools(
     for kind in (ReadTool, WriteTool, EditTool, MultiEditTool, GrepTool, GlobTool):
         registry.register_tool(file_tool := kind(*place))
         file_tool.real_path = real_path
-    registry.register_tool(OutputTool(*place))
+    for other in (OutputTool, FetchTool):
+        registry.register_tool(other(*place))
     registry.register_tool(shell := ShellTool(*place, environment))
     registry.register_tool(JobsTool(shell))
     return shell.jobs

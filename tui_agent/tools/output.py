@@ -9,6 +9,8 @@ from tui_agent.history.log.records import Reversibility
 from tui_agent.tools.base import Arguments, Tool
 from tui_agent.tools.call import CallContext, ErrorCode, ToolError, ToolResponse
 
+PAGE_CHARS = 30_000
+
 
 def cut_middle(text: str, limit: int, call: int | None = None) -> str:
     if len(text) <= limit:
@@ -16,6 +18,15 @@ def cut_middle(text: str, limit: int, call: int | None = None) -> str:
     half = max(1, limit // 2 - 60)
     rest = f" Read them with output(call={call}, offset={half})." if call else ""
     return f"{text[:half]}\n[{len(text) - 2 * half:,} characters cut.{rest}]\n{text[-half:]}"
+
+
+def part_of(text: str, offset: int, context: CallContext) -> ToolResponse:
+    if offset >= len(text):
+        message = f"offset {offset} is past the end: there are {len(text)} characters."
+        raise ToolError(ErrorCode.INVALID_PARAM, message)
+    end = offset + min(PAGE_CHARS, context.output_limit - 100)
+    more = f"\n[Continue with offset={end}, of {len(text)}.]" if end < len(text) else ""
+    return ToolResponse.success(text[offset:end] + more)
 
 
 class OutputArguments(Arguments):
@@ -33,6 +44,4 @@ class OutputTool(Tool):
         text = journal.whole_output(self.memory(context).store, arguments.call)
         if text is None:
             raise ToolError(ErrorCode.NOT_FOUND, f"Call {arguments.call} has no cut output.")
-        end = arguments.offset + context.output_limit - 100
-        more = f"\n[Continue with offset={end}, of {len(text)}.]" if end < len(text) else ""
-        return ToolResponse.success(text[arguments.offset : end] + more)
+        return part_of(text, arguments.offset, context)
