@@ -25,10 +25,11 @@ class Diffs(Sequence[FileDiff]):
         self, changes: Iterable[Change], content: Callable[[str, FileState], bytes]
     ) -> None:
         self._content = content
-        self._entries = _with_renames([each for each in changes if each.before != each.after])
+        # Each change, with the path that it was renamed from.
+        self.entries = _with_renames([each for each in changes if each.before != each.after])
 
     def __len__(self) -> int:
-        return len(self._entries)
+        return len(self.entries)
 
     @overload
     def __getitem__(self, index: int) -> FileDiff: ...
@@ -37,7 +38,7 @@ class Diffs(Sequence[FileDiff]):
     def __getitem__(self, index: int | slice) -> FileDiff | list[FileDiff]:
         if isinstance(index, slice):
             return [self[each] for each in range(len(self))[index]]
-        change, source = self._entries[index]
+        change, source = self.entries[index]
         sides = (change.path, change.before, change.after)
         if change.before.is_unread or change.after.is_unread:
             return FileDiff(*sides, problem="This version was too large to store, or unreadable.")
