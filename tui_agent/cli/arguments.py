@@ -24,11 +24,20 @@ def _number(text: str) -> int:
     return int(text)
 
 
+def _turn_or_start(text: str) -> int:
+    return 0 if text == "0" else _number(text)
+
+
+def _span(text: str) -> tuple[int, ...]:
+    first, dots, last = text.partition("..")
+    return (_turn_or_start(first), _turn_or_start(last)) if dots else (_number(text),)
+
+
 def _add_folder(to: argparse.ArgumentParser, default: object) -> None:
     to.add_argument("-C", dest="folder", metavar="DIR", default=default, help="the workspace")
 
 
-def _add_agent_options(to: argparse.ArgumentParser, default: object) -> None:
+def _add_mode_and_model(to: argparse.ArgumentParser, default: object) -> None:
     add = to.add_argument
     add("--approve", choices=_MODES, default=default, help="what runs unasked")
     add(
@@ -38,6 +47,10 @@ def _add_agent_options(to: argparse.ArgumentParser, default: object) -> None:
         help="a profile, or the model's name at its provider",
     )
     add("--effort", choices=_EFFORTS, default=default, help="how hard the model thinks")
+
+
+def _add_agent_options(to: argparse.ArgumentParser, default: object) -> None:
+    _add_mode_and_model(to, default)
     which = to.add_mutually_exclusive_group().add_argument
     which(
         "--continue",
@@ -59,6 +72,9 @@ def _add_take_back_options(to: argparse.ArgumentParser) -> None:
     )
     to.add_argument(
         "--despite-git", action="store_true", help="go on where git's state would stop it"
+    )
+    to.add_argument(
+        "--same-project", action="store_true", help="the history is this project's, if in doubt"
     )
     to.add_argument("--dry-run", action="store_true", help="print the plan and change nothing")
 
@@ -117,9 +133,21 @@ def parser() -> argparse.ArgumentParser:
 
     effects = command("effects", "browse:effects", "list the current turn's calls and changes")
     effects.add_argument("--json", action="store_true", help="with whole hashes")
-    command("log", "browse:log", "list the turns of the latest conversation")
+    log = command("log", "browse:log", "list the turns of the latest conversation")
+    log.add_argument("--json", action="store_true", help="with their calls and usage")
     diff = command("diff", "browse:diff", "print what a turn changed")
-    diff.add_argument("turn", type=_number, nargs="?", metavar="TURN", help="default: the current")
+    what = diff.add_mutually_exclusive_group().add_argument
+    what("span", type=_span, nargs="?", metavar="TURN|A..B", help="default: the current turn")
+    what("--all", action="store_true", help="all that the conversation changed")
+    blame = command("blame", "browse:blame", "print a file with the author of each line")
+    blame.add_argument("path", metavar="PATH")
+    blame.add_argument("--json", action="store_true", help="with each author's call and prompt")
+    at = command("at", "past:at", "run a command on the tree after a turn")
+    at.add_argument("turn", type=_turn_or_start, metavar="TURN", help="0 is before the first")
+    bisect = command("bisect", "past:bisect", "find the first change after which a command fails")
+    for each in (at, bisect):
+        each.add_argument("command", nargs="+", metavar="-- COMMAND")
+    _add_mode_and_model(command("acp", "main:serve_acp", "serve an editor over stdio"), argparse.SUPPRESS)
     show = command("show", "browse:show", "print a stored version of a file")
     show.add_argument("hash", metavar="HASH", help="four or more of its digits")
     command("doctor", "doctor:doctor", "check the settings, the server, the watcher and the store")
