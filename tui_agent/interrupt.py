@@ -1,8 +1,14 @@
 """Stopping blocking work from another thread."""
 
 import threading
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Coroutine, Iterator
 from contextlib import contextmanager
+from typing import TYPE_CHECKING, Any, TypeVar
+
+if TYPE_CHECKING:
+    from asyncio import AbstractEventLoop
+
+_Result = TypeVar("_Result")
 
 
 class Interrupted(Exception):
@@ -47,3 +53,18 @@ class Interrupt:
         finally:
             with self._lock:
                 self._wakers.remove(wake)
+
+
+def wait_on(
+    loop: "AbstractEventLoop", work: Coroutine[Any, Any, _Result], interrupt: Interrupt
+) -> _Result:
+    """For a working thread that cannot go on without an event loop's answer."""
+    import asyncio
+    import concurrent.futures
+
+    future = asyncio.run_coroutine_threadsafe(work, loop)
+    try:
+        with interrupt.waking(future.cancel):
+            return future.result()
+    except concurrent.futures.CancelledError:
+        raise Interrupted from None

@@ -205,7 +205,7 @@ class Agent:
         text = self._kit.secrecy.clean(finished.message.text)
         goes_on = self._has_replied and last and last.cut_off and not last.message.calls
         self._has_replied, self._text = True, self._text + text if goes_on else text
-        self._emit(events.ContextMeasured(asker.tokens(self.branch), asker.window))
+        self._emit(events.ContextMeasured(asker.tokens(self.branch), self._window))
         return finished
 
     def _run_calls(self, calls: tuple[ToolCall, ...]) -> object:
@@ -216,8 +216,12 @@ class Agent:
             answers.append(result.text)
         return [(call.name, call.arguments) for call in calls], answers
 
+    @property
+    def _window(self) -> int | None:
+        return self._run.asker.window(self._run.interrupt) if self._run.asker else None
+
     def _output_limit(self, calls: int = 1) -> int:
-        return context.output_limit(self._run.asker.window if self._run.asker else None, calls)
+        return context.output_limit(self._window, calls)
 
     def _is_sent_back(self, times_before: int) -> bool:
         if self._parent:

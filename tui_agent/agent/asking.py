@@ -13,6 +13,7 @@ from tui_agent.agent.secrecy import CleanStream, Secrecy
 from tui_agent.agent.settings import Settings
 from tui_agent.errors import TuiAgentError
 from tui_agent.interrupt import Interrupt, Interrupted
+from tui_agent.model.remote import RemoteModel
 from tui_agent.model.types import (
     AssistantMessage,
     CallDelta,
@@ -65,9 +66,13 @@ class Asker:
     _learnt_window: int | None = None
     _overhead: tuple[Sequence[ToolSpec], int] = ((), 0)  # the tools, and the tokens with them
 
-    @property
-    def window(self) -> int | None:
-        return self._learnt_window or self.settings.context_window or self.model.context_window()
+    def window(self, interrupt: Interrupt) -> int | None:
+        if known := self._learnt_window or self.settings.context_window:
+            return known
+        model = self.model  # one of the user's own takes no interrupt
+        if isinstance(model, RemoteModel):
+            return model.context_window(interrupt)
+        return model.context_window()
 
     def tokens(self, branch: Branch) -> int:
         tools = self.tools()
@@ -77,7 +82,11 @@ class Asker:
 
     def make_room(self, branch: Branch, turn: int, interrupt: Interrupt) -> None:
         tokens = self.tokens(branch)
-        if tokens > _FITS_ANY_MODEL and (window := self.window) and tokens > window * context.FULL:
+        if (
+            tokens > _FITS_ANY_MODEL
+            and (window := self.window(interrupt))
+            and tokens > window * context.FULL
+        ):
             self._require_room(window)
             self.compact(branch, turn, interrupt, context.share_to_keep(branch, window))
 
@@ -102,7 +111,7 @@ class Asker:
             finished = ask()
         except ContextOverflow as overflow:
             tokens = self.tokens(branch)
-            self._learnt_window = overflow.window or min(tokens, self.window or tokens)
+            self._learnt_window = overflow.window or min(tokens, self.window(interrupt) or tokens)
             if overflow.window:
                 self._require_room(overflow.window)
             if not self.compact(branch, turn, interrupt):
@@ -149,11 +158,11 @@ class Asker:
                 if not request.tools:
                     raise
                 return None  # it goes piece by piece instead
-            if not isinstance(last, Finished) or last.cut_off or last.message.calls:
+            if not isinstance(last, Finished) or last.cut_off or last.malformed:
                 return None
             return self.secrecy.clean(last.message.text.strip()) or None
 
-        window = self.window or 2 * self.tokens(branch)
+        window = self.window(interrupt) or 2 * self.tokens(branch)
         summary = context.summarize(branch, window, keep, partial(self._request, branch), ask)
         if summary:
             branch.append(turn, summary)

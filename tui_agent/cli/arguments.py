@@ -147,7 +147,9 @@ def parser() -> argparse.ArgumentParser:
     bisect = command("bisect", "past:bisect", "find the first change after which a command fails")
     for each in (at, bisect):
         each.add_argument("command", nargs="+", metavar="-- COMMAND")
-    _add_mode_and_model(command("acp", "main:serve_acp", "serve an editor over stdio"), argparse.SUPPRESS)
+    _add_mode_and_model(
+        command("acp", "main:serve_acp", "serve an editor over stdio"), argparse.SUPPRESS
+    )
     show = command("show", "browse:show", "print a stored version of a file")
     show.add_argument("hash", metavar="HASH", help="four or more of its digits")
     command("doctor", "doctor:doctor", "check the settings, the server, the watcher and the store")

@@ -2,13 +2,14 @@
 
 import argparse
 import importlib
+import importlib.util
 import io
 import os
 import sys
 from collections.abc import Sequence
 
 from tui_agent.cli.arguments import parser
-from tui_agent.cli.output import FAILED, INTERRUPTED, complain
+from tui_agent.cli.output import DONE, FAILED, INTERRUPTED, complain
 from tui_agent.errors import TuiAgentError
 from tui_agent.model.light_import import defer_openai_types
 
@@ -32,3 +33,17 @@ def main(argv: Sequence[str] | None = None) -> int:
         return FAILED
     except KeyboardInterrupt:
         return INTERRUPTED
+
+
+def serve_acp(arguments: argparse.Namespace) -> int:
+    import asyncio
+
+    from tui_agent.agent.settings import load_settings
+
+    if importlib.util.find_spec("acp") is None:
+        raise TuiAgentError('This needs the acp extra: uv tool install ".[acp]" in a clone.')
+    from tui_agent.acp.server import Server
+
+    chosen = {name: getattr(arguments, name) for name in ("model", "approve", "effort")}
+    asyncio.run(Server(lambda: load_settings(**chosen)).serve())
+    return DONE

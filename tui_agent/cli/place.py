@@ -2,7 +2,7 @@
 
 import argparse
 import contextlib
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -26,18 +26,23 @@ def workspace_for(arguments: argparse.Namespace) -> Workspace:
     return Workspace(find_root(here), here)
 
 
+def usable_settings(on_error: Callable[[str], object] = str) -> Settings:
+    """A slip in the settings file must not stand between anyone and their history."""
+    try:
+        return load_settings()
+    except SettingsError as error:
+        on_error(str(error))
+        return Settings()
+
+
 @contextlib.contextmanager
 def opened_store(arguments: argparse.Namespace) -> "Iterator[Store]":
     # Imported here, as the screen needs `workspace_for` before its first paint.
     from tui_agent.history.observe.opening import open_store
     from tui_agent.history.write.recovery import take_reports
 
-    try:
-        settings = load_settings()
-    except SettingsError as error:  # a slip in that file must not stand between anyone and undo
-        complain(str(error))
-        settings = Settings()
-    with contextlib.closing(open_store(workspace_for(arguments), settings.budgets)) as store:
+    budgets = usable_settings(on_error=complain).budgets
+    with contextlib.closing(open_store(workspace_for(arguments), budgets)) as store:
         for report in take_reports(store):
             complain(report)
         yield store

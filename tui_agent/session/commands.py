@@ -304,7 +304,7 @@ def _allowed(session: Session, text: str) -> str:
     if text == "clear":
         session.policy.forget_rules()
     elif text:
-        raise BadUsage
+        session.policy.allow(text)
     rules = [f"{kind}: {rule}" for kind, rule in session.policy.rules()]
     return (
         "\n  ".join(["Always allowed here:", *rules])
@@ -341,7 +341,9 @@ _ALL: Sequence[SessionCommand] = (
     Command("effort", _effort, "Set how hard the model thinks.", "[LEVEL]"),
     Command("approve", _approve, "Set what runs unasked.", "[plan | ask | edits | auto | all]"),
     Command("plan", _plan, "Have the model propose, and change nothing.", "[PROMPT]"),
-    Command("allowed", _allowed, "List what is always allowed here.", "[clear]"),
+    Command(
+        "allowed", _allowed, "List what is always allowed here, or add to it.", "[RULE | clear]"
+    ),
     Command("skills", _skills, "List the skills and command files that are loaded."),
     *map(_sending, _PROMPTS.values()),
 )

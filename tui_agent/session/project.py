@@ -1,5 +1,6 @@
 """What a workspace's conversations share: its history, its watcher and its MCP servers."""
 
+import contextlib
 import functools
 from collections.abc import Callable
 from typing import Self
@@ -10,6 +11,7 @@ from tui_agent.agent.secrecy import Secrecy
 from tui_agent.agent.settings import Settings
 from tui_agent.history.observe.opening import open_store
 from tui_agent.history.observe.recorder import Coverage, Recorder
+from tui_agent.history.store.database import StoreError
 from tui_agent.history.write.recovery import take_reports
 from tui_agent.session.servers import McpServers
 from tui_agent.session.skills import Skills
@@ -56,13 +58,19 @@ class Project:
 
     def start_background_work(self) -> None:
         """The baseline and MCP servers. The first turn starts them if nothing has."""
-        for report in take_reports(self.store):
-            self._emit(events.Notice(report, "warning"))
+        self._pass_on_reports()
         self.recorder.start()
         self.servers.start()
 
     def _report(self, now: Coverage) -> None:
         self._emit(events.CoverageChanged(now.progress, now.problem, now.files_left_out))
+        if now.progress is None:  # pruning goes with the first scan
+            with contextlib.suppress(StoreError):
+                self._pass_on_reports()
+
+    def _pass_on_reports(self) -> None:
+        for report in take_reports(self.store):
+            self._emit(events.Notice(report, "warning"))
 
     def _emit(self, event: events.Event) -> None:
         for listener in list(self.listeners):

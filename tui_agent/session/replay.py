@@ -57,20 +57,20 @@ def as_markdown(branch: Branch) -> str:
     for event in replay(branch):
         match event:
             case events.MessageDelivered():
-                parts += [f"## You (turn {event.turn})", _fenced(event.text), "## Agent"]
+                parts += [f"## You (turn {event.turn})", fenced(event.text), "## Agent"]
             case events.TextStreamed():
                 # A reply is Markdown already; only raw HTML and images could act when opened.
                 parts.append(_inert(event.text))
             case events.CallStarted():
-                parts.append(_fenced(f"{event.tool} {event.summary}"))
+                parts.append(fenced(f"{event.tool} {event.summary}"))
             case events.CallFinished():
-                parts.append(_fenced(event.text))
+                parts.append(fenced(event.text))
             case events.Compacted():
-                parts += ["Compacted to:", _fenced(event.summary)]
+                parts += ["Compacted to:", fenced(event.summary)]
     return "\n\n".join(parts) + "\n"
 
 
-def _fenced(text: str) -> str:
+def fenced(text: str) -> str:
     fence = "`" * max(3, 1 + max(map(len, re.findall("`+", text)), default=0))
     return f"{fence}text\n{text.rstrip()}\n{fence}"
 
@@ -82,4 +82,4 @@ def _inert(markdown: str) -> str:
     *tokens, last = MarkdownIt().parse(markdown + "\n\n---\n")
     kinds = {each.type for token in tokens for each in (token, *(token.children or ()))}
     is_plain = last.type == "hr" and not kinds & {"html_block", "html_inline", "image"}
-    return markdown.strip() if is_plain else _fenced(markdown)
+    return markdown.strip() if is_plain else fenced(markdown)

@@ -70,14 +70,16 @@ class Session:
         self.project, self.workspace, self.store = project, project.workspace, project.store
         self.secrecy, self.settings = project.secrecy, settings or project.settings
         self.queue = MessageQueue() if queue is None else queue
-        self.registry = ToolRegistry(self.store)
-        self.jobs = register_builtin_tools(self.registry, self.workspace, self.secrecy.environment)
-        task = TaskTool(self.workspace, lambda prompt, call: self._agent.delegate(prompt, call))
-        for tool in (task, *(each.join(self.workspace) for each in tools)):
-            self.registry.register_tool(tool)
         self.policy = Policy(
             self.store, project.recorder, self.secrecy, self.settings.approve, approver, allowed
         )
+        self.registry = ToolRegistry(self.store)
+        self.jobs = register_builtin_tools(
+            self.registry, self.workspace, self.secrecy.environment, self.policy.sandbox.real_path
+        )
+        task = TaskTool(self.workspace, lambda prompt, call: self._agent.delegate(prompt, call))
+        for tool in (task, *(each.join(self.workspace) for each in tools)):
+            self.registry.register_tool(tool)
         self._kit = Toolkit(
             store=self.store,
             registry=self.registry,
@@ -206,7 +208,9 @@ class Session:
             turn = self.conversation.head_turn
             if turn is None or not self._asker.compact(self.branch, turn, stop, keep=0):
                 raise TuiAgentError("There is nothing to compact.")
-            self._emit(events.ContextMeasured(self._asker.tokens(self.branch), self._asker.window))
+            self._emit(
+                events.ContextMeasured(self._asker.tokens(self.branch), self._asker.window(stop))
+            )
 
     def interrupt(self) -> None:
         """Stop the running turn, leaving a valid history. Waiting messages stay in the queue."""
