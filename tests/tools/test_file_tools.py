@@ -67,6 +67,7 @@ def test_the_data_of_each_response(tools, root):
     assert tools.write("x/y/é.txt", "é").data == {"written": True, "size_bytes": 2, "backup": None}
     assert sorted(tree(root)) == ["a.txt", "x", "x/y", "x/y/é.txt"]
     assert tools.read(".").data["content"] == "a.txt\nx/\n"
+    assert tools.write("a.txt", "").ok and tools.read("a.txt").text == "(empty)\n"
 
 
 def test_tools_given_no_registry_share_one_and_start_from_the_working_folder(root):
@@ -293,9 +294,9 @@ def test_secrets_and_what_runs_unasked_are_flagged_by_resolved_path(tools, root)
     assert tools.write(".env.example", context=asking).ok
 
 
-def test_schemas_have_no_references_and_hide_the_library_argument(project):
+def test_schemas_are_short_and_hide_the_library_argument(project):
     schemas = json.dumps([tool.parameters() for tool in project.registry.tools.values()])
-    assert "$ref" not in schemas and "file_mtime_ms" not in schemas
+    assert "Arguments" not in schemas and "file_mtime_ms" not in schemas
 
 
 def test_an_edit_shows_its_lines_its_count_and_a_syntax_error_that_it_made(tools, root):

@@ -70,20 +70,21 @@ def canonical(arguments: Mapping[str, Any], schema: Mapping[str, Any]) -> dict[s
         key = folded(str(name))
         meant = name if name in known else ours.get(key) or _ARGUMENTS.get(key, "")
         if meant in known and result.get(meant, given.get(meant, value)) == value:
-            result[meant] = _shaped(meant, value, known[meant])
+            result[meant] = _shaped(meant, value, known[meant], schema.get("$defs", {}))
         elif key not in _NEEDLESS:
             result[name] = value
     _convert(result, known)
     return result
 
 
-def _shaped(name: str, value: Any, schema: Mapping[str, Any]) -> Any:
+def _shaped(name: str, value: Any, schema: Mapping[str, Any], definitions: Any) -> Any:
     kind = schema.get("type")
     if kind in ("array", "object") and isinstance(value, str):
         with contextlib.suppress(ValueError, RecursionError):
             value = json.loads(value, strict=False)
-    if kind == "array" and isinstance(value, list) and "properties" in schema.get("items", {}):
-        return [canonical(v, schema["items"]) if isinstance(v, dict) else v for v in value]
+    items = schema.get("items") or {}
+    if isinstance(value, list) and (item := definitions.get(items.get("$ref", "").split("/")[-1])):
+        return [canonical(each, item) if isinstance(each, dict) else each for each in value]
     if name == "command" and kind == "string" and isinstance(value, list):
         return shlex.join(value) if all(isinstance(word, str) for word in value) else value
     return value

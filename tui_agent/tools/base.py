@@ -87,8 +87,14 @@ class Tool:
     @functools.cached_property
     def _schema(self) -> dict[str, Any]:
         schema = msgspec.json.schema(self.arguments_type)
-        inlined: dict[str, Any] = _inline(schema, schema.pop("$defs", {}))
-        return inlined
+        definitions = schema.get("$defs", {})
+        name = schema.get("$ref", "").rpartition("/")[2]
+        if name not in definitions:
+            return schema
+        root = {key: value for key, value in definitions[name].items() if key != "title"}
+        if f'"{schema["$ref"]}"' not in json.dumps(definitions):  # unless it holds its own kind
+            del definitions[name]
+        return {**root, "$defs": definitions} if definitions else root
 
     def parameters(self) -> dict[str, Any]:
         schema = copy.deepcopy(self._schema)
@@ -212,20 +218,6 @@ def result_of(future: "Future[Result]", seconds: float | None, interrupt: Interr
         interrupt.check()
         raise ToolError(ErrorCode.TIMEOUT, f"There was no whole answer in {seconds:g} s.")
     return future.result()
-
-
-def _inline(node: Any, definitions: Mapping[str, Any]) -> Any:
-    """Several providers refuse `$ref`, and Moonshot an enum with no type."""
-    if isinstance(node, list):
-        return [_inline(each, definitions) for each in node]
-    if not isinstance(node, dict):
-        return node
-    if "$ref" in node:
-        target = definitions[node["$ref"].rpartition("/")[2]]
-        node = {key: value for key, value in target.items() if key != "title"}
-    if isinstance(values := node.get("enum"), list) and all(isinstance(v, str) for v in values):
-        node = {"type": "string", **node}
-    return {key: _inline(value, definitions) for key, value in node.items()}
 
 
 def _explain(error: Exception) -> tuple[ErrorCode, str]:

@@ -9,6 +9,7 @@ from tui_agent.tools.edit import EditTool
 from tui_agent.tools.fetch import FetchTool
 from tui_agent.tools.glob import GlobTool
 from tui_agent.tools.grep import GrepTool
+from tui_agent.tools.history import HistoryTool
 from tui_agent.tools.jobs import JobsTool
 from tui_agent.tools.multi_edit import MultiEditTool
 from tui_agent.tools.output import OutputTool
@@ -29,7 +30,7 @@ def register_builtin_tools(
     for kind in (ReadTool, WriteTool, EditTool, MultiEditTool, GrepTool, GlobTool):
         registry.register_tool(file_tool := kind(*place))
         file_tool.real_path = real_path
-    for other in (OutputTool, FetchTool):
+    for other in (OutputTool, HistoryTool, FetchTool):
         registry.register_tool(other(*place))
     registry.register_tool(shell := ShellTool(*place, environment))
     registry.register_tool(JobsTool(shell))

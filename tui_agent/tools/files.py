@@ -6,13 +6,16 @@ import functools
 import os
 import stat
 from abc import abstractmethod
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
 from tui_agent.history.log import journal
 from tui_agent.history.log.records import OperationKind, Origin, Reversibility
+from tui_agent.history.store import blobs
+from tui_agent.history.store.database import Store
+from tui_agent.history.undo.apply import spare_other_names
 from tui_agent.history.write.transaction import ConflictError, Mismatch, exclusive, transact
 from tui_agent.text.versions import FileDiff, FileState, Kind, digest
 from tui_agent.tools.base import Tool
@@ -90,7 +93,8 @@ class FileTool(Tool):
 
     def _resolve(self, given: str) -> str:
         try:
-            return self.workspace.resolve(given)
+            path = self.workspace.resolve(given)
+            return Disk(self.workspace.root).spelled(path)
         except OutOfBounds as error:
             if self.real_path is None or self.reversibility is not Reversibility.READ_ONLY:
                 raise OutOfBounds(f"{error} {self.name} cannot go there in any mode.") from None
@@ -167,7 +171,7 @@ class ChangingTool(FileTool):
         diff = FileDiff(target.path, change.before, change.after, found.data, content)
 
         def write(context: CallContext) -> ToolResponse:
-            written = self._write(change, found.data, content, context)
+            written = self._write(change, content, context)
             whole = self.replaces_whole_file or bool(seen and seen.whole)
             self.remember(context, target.path, written, whole=whole)
             return response
@@ -195,23 +199,41 @@ class ChangingTool(FileTool):
                 f"Use edit, or read it from {rest}.",
             )
 
-    def _write(self, change: Change, old: bytes, new: bytes, context: CallContext) -> Reading:
-        store, call = self.memory(context).store, context.call
+    def _write(self, change: Change, content: bytes, context: CallContext) -> Reading:
         assert change.after.hash is not None
-        contents = {None: b"", change.before.hash: old, change.after.hash: new}
-
-        def record(real: Sequence[Change]) -> None:
-            if real:
-                kind, content = OperationKind.WRITE, contents.__getitem__
-                journal.append_operation(store, kind, real, Origin.TOOL, content=content, call=call)
-
+        store = self.memory(context).store
         with exclusive(store):
-            disk = Disk(self.workspace.root)
-            changes, left = fit_to_tree(disk, [change])
-            if left:
+            if left := write_changes(store, context.call, [change], {change.after.hash: content}):
                 message = f"Cannot write {change.path}: {left[change.path]}."
                 raise ToolError(ErrorCode.INVALID_PARAM, message)
-            transact(store, changes or [change], {change.after.hash: new}, record)
             with contextlib.suppress(OSError):  # the write is done, and must be reported so
-                return Reading(change.after, new, os.lstat(disk.absolute(change.path)))
-            return Reading(change.after, new)
+                return Reading(change.after, content, os.lstat(self.workspace.root / change.path))
+            return Reading(change.after, content)
+
+
+def write_changes(
+    store: Store,
+    call: int | None,
+    wanted: Sequence[Change],
+    contents: Mapping[str, bytes],
+    observed: Collection[str] = (),
+) -> Mapping[str, str]:
+    """As one recorded write. Returns the paths that the tree has no room for, and why."""
+
+    def content(content_hash: str | None) -> bytes:
+        return contents.get(content_hash or "") or blobs.get(store, content_hash)
+
+    def record(real: Sequence[Change]) -> None:
+        if real:
+            kind = OperationKind.WRITE
+            journal.append_operation(store, kind, real, Origin.TOOL, content=content, call=call)
+
+    with exclusive(store):
+        disk = Disk(store.workspace.root)
+        changes, left = fit_to_tree(disk, wanted)
+        if observed:
+            changes = spare_other_names(store, disk, changes, observed)
+        changes += [each for each in wanted if each.before == each.after]  # only checked
+        needed = {each.after.hash for each in changes}
+        transact(store, changes, {k: v for k, v in contents.items() if k in needed}, record)
+    return left
