@@ -2,7 +2,7 @@
 
 import pytest
 
-from tests.support.project import numbered
+from tests.support.project import Project, numbered
 from tui_agent.errors import TuiAgentError
 from tui_agent.history.log import diffs
 from tui_agent.history.log.diffs import diffs_between, diffs_of
@@ -10,6 +10,7 @@ from tui_agent.history.log.records import Standing
 from tui_agent.history.undo.plan import NothingToDo, diffs_of_plan
 from tui_agent.history.write.transaction import ConflictError
 from tui_agent.text.diff import diff_lines
+from tui_agent.text.versions import FileDiff
 
 
 @pytest.fixture
@@ -168,3 +169,71 @@ def test_only_a_change_by_someone_else_is_drift(worked):
     worked.save("new/b.txt", "mine\n")
     expected = diffs.last_written(worked.undo.turns())
     assert diffs.changed_since(worked.store.workspace, expected, expected) == {"new/b.txt"}
+
+
+@pytest.mark.parametrize("hunk", [0, 1])
+def test_my_line_between_two_edits_survives_the_revert_of_either_hunk(project, hunk):
+    project.save("a.txt", numbered())
+    turn = project.turn()
+    project.edit("a.txt", "line 3\n", "three\n")
+    project.save("a.txt", "mine\n" + numbered(line_3="three"))
+    project.edit("a.txt", "line 20\n", "twenty\n")
+    effects = project.undo.current_turn().file_effects
+    (diff,) = diffs_of(project.store, effects)
+    hunks = diff_lines(diff.old.splitlines(), diff.new.splitlines())
+
+    project.undo.apply(project.undo.plan_revert_hunk(turn, effects, hunks[hunk]))
+    stays = {"line_3": "three"} if hunk else {"line_20": "twenty"}
+    assert project.text("a.txt") == "mine\n" + numbered(**stays)
+    project.undo.apply(project.undo.plan_revert_hunk(turn, effects, hunks[1 - hunk]))
+    assert project.text("a.txt") == "mine\n" + numbered()
+
+
+@pytest.mark.parametrize("picked", [False, True])
+def test_a_revert_of_earlier_work_stands_through_a_rewind_unless_picked(worked, picked):
+    worked.undo.revert(1)
+    plan = worked.undo.plan_rewind(worked.undo.turns()[1].checkpoints[0])
+    assert plan.default_selection == {"a.txt"}
+
+    worked.undo.apply(plan, selected=[file.path for file in plan.files] if picked else None)
+    assert worked.text("a.txt") == numbered()
+    assert ("new/b.txt" in worked.tree()) == picked
+    standings = {effect.path: effect.standing for effect in worked.undo.turns()[0].file_effects}
+    assert standings["a.txt"] is Standing.UNDONE
+    assert (standings["new/b.txt"] is Standing.UNDONE) != picked
+
+
+def test_a_revert_that_was_redone_is_nothing_to_a_rewind(worked):
+    worked.undo.revert(1)
+    worked.undo.redo()
+    outcome = worked.undo.apply(worked.undo.plan_rewind(worked.undo.turns()[1].checkpoints[0]))
+    assert worked.text("a.txt") == numbered(line_3="three", line_20="twenty") and not outcome.left
+
+
+def test_another_conversations_turn_is_named_with_its_prompt(worked, root):
+    assert worked.undo.plan_revert(1).whose == ""
+    with Project(root) as other:
+        other.turn("something else")
+        (remark,) = other.undo.revert(2).remarks
+    assert "another conversation, number 1, which is open: “two”" in remark
+
+
+def test_a_file_is_reverted_across_turns(worked):
+    effects = [e for turn in worked.undo.turns() for e in turn.file_effects if e.path == "a.txt"]
+    worked.undo.apply(worked.undo.plan_revert_effects("Revert a.txt", effects))
+    assert worked.text("a.txt") == numbered() and "new/b.txt" in worked.tree()
+
+
+def test_lines_of_two_turns_are_rewritten_around_a_save_and_the_rest_can_still_be_undone(worked):
+    effects = [e for turn in worked.undo.turns() for e in turn.file_effects if e.path == "a.txt"]
+    state, seen = effects[-1].after, worked.text("a.txt")
+    diff = FileDiff("a.txt", state, state, seen.encode(), numbered(line_20="twenty").encode())
+    worked.save("a.txt", seen + "mine\n")
+
+    plan = worked.undo.plan_rewrite("Revert two lines", [diff], effects)
+    assert plan.conflicts
+    worked.undo.apply_all(plan, "merge")
+    assert worked.text("a.txt") == numbered(line_20="twenty") + "mine\n"
+    for _ in range(2):
+        worked.undo.undo(on_conflict="merge")
+    assert worked.text("a.txt") == numbered() + "mine\n"

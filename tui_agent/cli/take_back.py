@@ -2,72 +2,121 @@
 
 import argparse
 import sys
-from collections.abc import Callable
+from collections.abc import Mapping, Sequence
 
 from tui_agent.cli.output import CONFLICT, DONE, FAILED, complain, say
-from tui_agent.cli.place import latest, opened_store
+from tui_agent.cli.place import latest, opened_store, workspace_for
 from tui_agent.history.log.records import Origin
 from tui_agent.history.log.words import change_line
-from tui_agent.history.undo.manager import UndoManager
-from tui_agent.history.undo.plan import Plan, PlannedFile
-from tui_agent.history.write.transaction import ConflictError
+from tui_agent.history.undo.plan import Choice, Plan, PlannedFile, Resolution
+from tui_agent.history.write.transaction import ConflictError, Mismatch
 from tui_agent.printable import printable_line
+from tui_agent.session import take_back
+from tui_agent.session.take_back import Cancelled, TakeBack
 
 _OBSERVED = "  (observed during a command)"
 
 
 def undo(arguments: argparse.Namespace) -> int:
     only = {"code_only": arguments.code_only, "conversation_only": arguments.conversation_only}
-    return _take_back(arguments, lambda manager: manager.plan_undo(**only))
+    return _take_back(arguments, take_back.undo(**only))
 
 
 def redo(arguments: argparse.Namespace) -> int:
-    return _take_back(arguments, UndoManager.plan_redo)
+    return _take_back(arguments, take_back.redo())
 
 
 def revert(arguments: argparse.Namespace) -> int:
-    def plan(manager: UndoManager) -> Plan:
-        workspace = manager.conversation.store.workspace
-        paths = [workspace.recorded(path) for path in arguments.path]
-        return manager.plan_revert(arguments.turn, paths=paths)
-
-    return _take_back(arguments, plan)
+    workspace = workspace_for(arguments)
+    paths = [workspace.recorded(path) for path in arguments.path]
+    return _take_back(arguments, take_back.revert(arguments.turn, paths))
 
 
-def _take_back(arguments: argparse.Namespace, make_plan: Callable[[UndoManager], Plan]) -> int:
+def _take_back(arguments: argparse.Namespace, wish: TakeBack) -> int:
     with opened_store(arguments) as store:
         manager = latest(store)
-        plan = make_plan(manager)
         if arguments.dry_run:
-            return _print_plan(plan, arguments)
-        if plan.doubt and not _is_same_project(plan.doubt, manager, arguments):
-            return CONFLICT
-        if plan.git_stops and not arguments.despite_git:
-            _explain_git(plan)
-            return CONFLICT
-        selected = _pick(plan) if plan.is_uncertain and _has_terminal() else plan.default_selection
-        if selected is None:
-            complain(f"{plan.title}: nothing was changed.")
-            return CONFLICT
+            return _print_plan(wish.plan(manager), arguments)
         try:
-            outcome = manager.apply_all(plan, arguments.on_conflict, selected, despite_git=True)
-        except ConflictError as error:
-            _explain(plan, error)
+            outcome = take_back.carry_out(manager, wish, _Terminal(arguments))
+        except (Cancelled, ConflictError) as error:
+            complain(str(error))
             return CONFLICT
     say(outcome.summary)
-    observed = {file.path for file in plan.files if file.origin is Origin.OBSERVED}
+    files = outcome.plan.files
+    observed = {file.path for file in files if file.origin is Origin.OBSERVED}
     for change in outcome.changes:
         note = _OBSERVED if change.path in observed else ""
         say(f"  {change_line(change.path, change.before, change.after)}{note}")
     for remark in outcome.remarks:
         say(printable_line(remark))
-    if any(file.caution and file.path not in selected for file in plan.files):
+    if any(file.caution and file.path in outcome.left for file in files):
         say("To take one back all the same: tui-agent revert TURN --path PATH")
     return DONE if outcome.did_something else FAILED
 
 
-def _has_terminal() -> bool:
-    return all(stream and stream.isatty() for stream in (sys.stdin, sys.stdout))
+class _Terminal:
+    """Answers from the options, and asks a person what they leave open, if there is one."""
+
+    def __init__(self, arguments: argparse.Namespace) -> None:
+        self._arguments = arguments
+        self._can_ask = all(stream and stream.isatty() for stream in (sys.stdin, sys.stdout))
+
+    def confirm_project(self, plan: Plan) -> None:
+        if not self._arguments.same_project:
+            complain(printable_line(plan.doubt or ""))
+            if not (self._can_ask and _answer("Is it the same project? [y/N] ") in ("y", "yes")):
+                raise _stopped(plan, ["If it is the same project, add --same-project."])
+
+    def weigh_git(self, plan: Plan) -> bool:
+        if self._arguments.despite_git or not plan.git_stops:
+            return False
+        lines = [concern.reason for concern in plan.git]
+        if plan.git_command:
+            lines.append(f"Run this, then try again:  {plan.git_command}")
+        raise _stopped(
+            plan, [*lines, "With --despite-git, the files go back and git stays as it is."]
+        )
+
+    def pick(self, plan: Plan, ticked: Mapping[str, bool]) -> Mapping[str, bool]:
+        ticks = dict(ticked)
+        files = {str(number): file for number, file in enumerate(plan.files, 1)}
+        while self._can_ask and (plan.is_uncertain or plan.whose):
+            say(printable_line(f"{plan.title}. {plan.whose}".strip()))
+            for number, file in files.items():
+                say(f"{number:>4} [{'x' if ticks[file.path] else ' '}] {_planned(file)}")
+            answer = _answer(
+                "Enter takes back the ticked ones. Numbers tick or untick, n cancels: "
+            )
+            if answer in ("", "y", "yes"):
+                break
+            if answer in ("n", "no", "q"):
+                raise _stopped(plan, [])
+            for number in files.keys() & answer.replace(",", " ").split():
+                ticks[files[number].path] ^= True
+        return ticks
+
+    def settle(
+        self, plan: Plan, files: Sequence[PlannedFile], author: str, *, again: bool
+    ) -> Mapping[str, Resolution]:
+        on_conflict = self._arguments.on_conflict
+        if not (unsettled := _unsettled(files, on_conflict)):
+            return {file.path: Choice(on_conflict) for file in files}
+        lines = ["These have changed since:"]
+        for file in unsettled:
+            assert file.conflict is not None
+            mismatch = Mismatch(file.path, file.conflict.expected.hash, file.current.hash)
+            lines.append(f"  {mismatch}{' (merges cleanly)' if _merges(file) else ''}")
+        merge = "merge keeps both changes, " if all(map(_merges, unsettled)) else ""
+        options = (
+            f"With --on-conflict, {merge}keep leaves these files, and overwrite replaces them."
+        )
+        raise _stopped(plan, [*lines, options])
+
+
+def _stopped(plan: Plan, lines: Sequence[str]) -> Cancelled:
+    told = (f"{plan.title}: nothing was changed.", plan.whose, *lines)
+    return Cancelled("\n".join(map(printable_line, filter(None, told))))
 
 
 def _answer(question: str) -> str:
@@ -77,31 +126,12 @@ def _answer(question: str) -> str:
         return "n"
 
 
-def _is_same_project(doubt: str, manager: UndoManager, arguments: argparse.Namespace) -> bool:
-    if not arguments.same_project:
-        complain(printable_line(doubt))
-        if not _has_terminal():
-            complain("Nothing was changed. If it is the same project, add --same-project.")
-            return False
-        if _answer("Is it the same project? [y/N] ") not in ("y", "yes"):
-            return False
-    return True
-
-
-def _pick(plan: Plan) -> frozenset[str] | None:
-    """None if the user cancels."""
-    ticked = plan.default_selection
-    paths = {str(number): file.path for number, file in enumerate(plan.files, 1)}
-    while True:
-        say(printable_line(f"{plan.title}. {plan.whose}".strip()))
-        for number, file in zip(paths, plan.files, strict=True):
-            say(f"{number:>4} [{'x' if file.path in ticked else ' '}] {_planned(file)}")
-        answer = _answer("Enter takes back the ticked ones. Numbers tick or untick, n cancels: ")
-        if answer in ("", "y", "yes"):
-            return ticked
-        if answer in ("n", "no", "q"):
-            return None
-        ticked ^= {paths[word] for word in answer.replace(",", " ").split() if word in paths}
+def _unsettled(conflicts: Sequence[PlannedFile], on_conflict: str) -> list[PlannedFile]:
+    return [
+        file
+        for file in conflicts
+        if on_conflict == "stop" or (on_conflict == "merge" and not _merges(file))
+    ]
 
 
 def _planned(file: PlannedFile) -> str:
@@ -123,37 +153,13 @@ def _print_plan(plan: Plan, arguments: argparse.Namespace) -> int:
         say(f"Cannot be taken back: {printable_line(gap)}.")
     for remark in filter(None, (plan.whose, plan.doubt, *plan.git)):
         say(printable_line(str(remark)))
-    on_conflict = arguments.on_conflict
     stops = (
         (plan.doubt and not arguments.same_project)
         or (plan.git_stops and not arguments.despite_git)
-        or any(
-            on_conflict == "stop" or (on_conflict == "merge" and not _merges(file))
-            for file in plan.conflicts
-            if file.selected_by_default
-        )
+        or _unsettled([f for f in plan.conflicts if f.selected_by_default], arguments.on_conflict)
     )
     return CONFLICT if stops else DONE
 
 
-def _explain_git(plan: Plan) -> None:
-    complain(f"{plan.title}: nothing was changed.")
-    for stop in plan.git_stops:
-        complain(printable_line(stop.reason))
-        if stop.command:
-            complain(f"Run this, then try again:  {printable_line(stop.command)}")
-    complain("With --despite-git, the files go back and git stays as it is.")
-
-
 def _merges(file: PlannedFile) -> bool:
     return bool(file.conflict and file.conflict.merges_cleanly)
-
-
-def _explain(plan: Plan, error: ConflictError) -> None:
-    complain(f"{plan.title}: nothing was changed, as these have changed since:")
-    clean = {file.path for file in plan.conflicts if _merges(file)}
-    for mismatch in error.mismatches:
-        note = " (merges cleanly)" if mismatch.path in clean else ""
-        complain(f"  {printable_line(str(mismatch))}{note}")
-    merge = "merge keeps both changes, " if all(m.path in clean for m in error.mismatches) else ""
-    complain(f"With --on-conflict, {merge}keep leaves these files, and overwrite replaces them.")

@@ -33,6 +33,13 @@ def split_lines(data: bytes) -> list[bytes]:
     return lines
 
 
+def lines_after_mark(data: bytes) -> list[bytes]:
+    """A byte-order mark belongs to the file and not to its first line, which may move."""
+    lines = split_lines(data)
+    lines[:1] = filter(None, [line.removeprefix(mark_of(data).prefix) for line in lines[:1]])
+    return lines
+
+
 def diff_lines(old: Sequence[Hashable], new: Sequence[Hashable]) -> list[Hunk]:
     """Hunks in order, with at least one unchanged line between any two."""
     return _hunks(old, new, *changed_flags(old, new))

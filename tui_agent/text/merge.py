@@ -3,8 +3,8 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
-from tui_agent.text.decoding import Mark, TextFile, decode, is_binary, mark_of
-from tui_agent.text.diff import Hunk, cautious_hunks, interleaved, split_lines
+from tui_agent.text.decoding import TextFile, decode, is_binary, mark_of
+from tui_agent.text.diff import Hunk, cautious_hunks, interleaved, lines_after_mark
 
 _MARKERS = ("<<<<<<< the file as it is now", "=======", ">>>>>>> with the change applied")
 
@@ -75,13 +75,13 @@ def merge(base: bytes, current: bytes, wanted: bytes) -> Merge:
     if wanted in (base, current):
         return Merge((current,))
     sides = (base, current, wanted)
-    if any(map(is_binary, sides)) or not _share_an_encoding(*sides):
+    if any(map(is_binary, sides)) or not share_an_encoding(*sides):
         return Merge((Clash(base, current, wanted, 0),))
 
     mark = mark_of(current)
     regions: list[bytes | Clash] = []
     settled = [mark.prefix]
-    for region in _regions(*(_lines_after(mark, side) for side in sides)):
+    for region in _regions(*map(lines_after_mark, sides)):
         if isinstance(region, Clash):
             regions += b"".join(settled), region
             settled = []
@@ -89,15 +89,6 @@ def merge(base: bytes, current: bytes, wanted: bytes) -> Merge:
             settled.append(region)
     regions.append(b"".join(settled))
     return Merge(tuple(region for region in regions if region))
-
-
-def _lines_after(mark: Mark, data: bytes) -> list[bytes]:
-    """The mark belongs to the file and not to its first line, which may move."""
-    if data == mark.prefix:
-        return []
-    lines = split_lines(data)
-    lines[0] = lines[0].removeprefix(mark.prefix)
-    return lines
 
 
 def _regions(
@@ -141,7 +132,7 @@ def _stretches(
         yield start, end, *taken
 
 
-def _share_an_encoding(*sides: bytes) -> bool:
+def share_an_encoding(*sides: bytes) -> bool:
     """Whether lines of these can be mixed, as far as can be told without guessing."""
     marks = {mark_of(side) for side in sides}
     if len(marks) > 1:
@@ -159,6 +150,6 @@ def _is_utf8(data: bytes) -> bool:
 
 def _spelled_like(model: bytes, data: bytes) -> bytes:
     """`data` with no mark, in the encoding of `model`."""
-    if is_binary(model) or is_binary(data) or _share_an_encoding(model, data):
+    if is_binary(model) or is_binary(data) or share_an_encoding(model, data):
         return data.removeprefix(mark_of(data).prefix)
     return decode(data).encode(TextFile(model).encoding, "backslashreplace")

@@ -59,7 +59,7 @@ async def test_cancelling_writes_nothing_and_drops_the_undos_behind_it(edited):
 
 
 async def test_a_failing_disk_is_reported_and_the_next_undo_works(edited, monkeypatch):
-    def fail(*_):
+    def fail(*_, **__):
         raise OSError("The disk is gone")
 
     async with reviewing(edited) as user:

@@ -62,7 +62,7 @@ def _named(command: str, folder: Path) -> set[Path]:
         with contextlib.suppress(OSError, ValueError):
             path = Path(os.path.normpath(folder / os.path.expanduser(os.path.expandvars(word))))
             if earlier == "cd":
-                folder = path
+                folder = Path.home() if word in ("&&", ";") else path
             elif os.path.lexists(path):
                 found.add(path)
             else:

@@ -32,6 +32,8 @@ def apply_plan(
     despite_git: bool = False,
 ) -> Outcome:
     store = conversation.store
+    if plan.doubt and store.in_doubt:
+        raise Stopped([plan.doubt])
     if plan.git_stops and not despite_git:
         raise Stopped(plan.git_stops)
     contents = dict(plan.contents)

@@ -18,7 +18,7 @@ _MACHINE_CODE = (b"\x7fELF", b"\xcf\xfa\xed\xfe", b"\xca\xfe\xba\xbe", b"\0asm")
 _BUILD = re.compile(
     r"(g?make|ninja|cmake --build|meson compile|latexmk|(npx )?tsc|(npm|pnpm|yarn) (run )?build)\b"
 )
-_WRITES_NO_SOURCE = re.compile(r"(cd|echo|cat|ls|head|tail|grep|true|\./\S+)(\s|$)")
+_WRITES_NO_SOURCE = re.compile(r"(cd|echo|cat|ls|head|tail|grep|true|sleep|\./\S+)(\s|$)")
 _REWRITES_SOURCES = re.compile("fmt|format|lint|fix|style|tidy")
 
 

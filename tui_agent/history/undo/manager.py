@@ -106,6 +106,10 @@ class UndoManager:
             self.conversation, plan, resolutions or {}, selected, despite_git=despite_git
         )
 
+    def confirm_project(self) -> None:
+        """Answer a plan's `doubt`: this is the project that the history is of."""
+        self._store.confirm_project()
+
     def plan_undo(self, *, code_only: bool = False, conversation_only: bool = False) -> Plan:
         if code_only and conversation_only:
             raise ValueError("code_only and conversation_only exclude each other")
@@ -259,7 +263,8 @@ class UndoManager:
 
     def _plan(self, kind: OperationKind, title: str, **details: Any) -> Plan:
         head, cursor = self.conversation.head, log_cursor(self.conversation)
-        return Plan(kind, title, head, head, cursor, **details)
+        plan = Plan(kind, title, head, head, cursor, **details)
+        return replace(plan, doubt=self._store.in_doubt) if plan.files else plan
 
     def _planner(self, turns: Sequence[Turn] = ()) -> Planner:
         with exclusive(self._store):  # so that it never plans on a write that a crash left

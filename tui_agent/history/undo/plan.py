@@ -129,10 +129,9 @@ class Plan:
         return any(file.caution or file.origin is Origin.OBSERVED for file in self.files)
 
     @property
-    def is_plain(self) -> bool:
-        """Whether there is nothing to ask."""
-        asks_of_git = any(concern.stops or concern.command for concern in self.git)
-        return not (self.needs_preview or self.conflicts or self.doubt or asks_of_git)
+    def git_command(self) -> str:
+        """All that sets git right, as one line for the shell."""
+        return " && ".join(concern.command for concern in self.git if concern.command)
 
 
 @dataclass(frozen=True, slots=True)

@@ -37,7 +37,7 @@ class PreviewDialog(Dialog[dict[str, bool]]):
     def __init__(self, store: Store, plan: Plan, ticked: Mapping[str, bool]) -> None:
         super().__init__(plan.title)
         self._store, self._plan, self._ticked = store, plan, dict(ticked)
-        self._summary = Words()
+        self._summary, self._caution = Words(), Words(classes="warning")
         self._files = RowList(
             self._row,
             moved=self._show_diff,
@@ -49,9 +49,12 @@ class PreviewDialog(Dialog[dict[str, bool]]):
 
     def compose_body(self) -> ComposeResult:
         yield self._summary
-        yield Words(_gaps_in_words(self._plan.not_covered), classes="warning")
+        notes = (self._plan.whose, _gaps_in_words(self._plan.not_covered))
+        git = (concern.reason for concern in self._plan.git if not concern.stops)
+        yield Words("\n".join(filter(None, (*notes, *git))), classes="warning")
         if self._plan.files:
             yield self._files
+            yield self._caution
             yield self._diff
 
     def on_mount(self) -> None:
@@ -95,6 +98,7 @@ class PreviewDialog(Dialog[dict[str, bool]]):
 
     def _show_diff(self) -> None:
         file = self._plan.files[self._files.item]
+        self._caution.say(file.caution and f"It stays unless you tick it: {file.caution}.")
         clashes = file.conflict and not file.conflict.merges_cleanly
         title = f"What {'overwriting would change' if clashes else 'will change'} in {file.path}"
         self._diff.show(
@@ -123,6 +127,8 @@ class PreviewDialog(Dialog[dict[str, bool]]):
 def _note(file: PlannedFile) -> str:
     origins = {Origin.OBSERVED: "during a command", Origin.UNATTRIBUTED: "unattributed"}
     notes = [origins.get(file.origin, "")]
+    if file.caution and file.origin is not Origin.UNATTRIBUTED:
+        notes = ["stays unless ticked"]
     if file.conflict:
         notes.append("changed since, merges" if file.conflict.merges_cleanly else "conflict")
     return " · ".join(filter(None, notes))

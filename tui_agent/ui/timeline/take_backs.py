@@ -16,6 +16,7 @@ from tui_agent.interrupt import Interrupt
 from tui_agent.session.take_back import Cancelled, TakeBack
 from tui_agent.ui.dialogs.conflict import ConflictDialog
 from tui_agent.ui.dialogs.frame import Dialog
+from tui_agent.ui.dialogs.obstacle import ObstacleDialog
 from tui_agent.ui.dialogs.preview import PreviewDialog
 from tui_agent.ui.frames import wait_on
 from tui_agent.ui.timeline.picture import Host, Picture, read_picture
@@ -30,6 +31,13 @@ class _Dialogs:
     def __init__(self, app: App[object], store: Store) -> None:
         self.gone = Interrupt()
         self._app, self._store, self._loop = app, store, asyncio.get_running_loop()
+
+    def confirm_project(self, plan: Plan) -> None:
+        self._ask(lambda: ObstacleDialog(plan, [plan.doubt or ""]))
+
+    def weigh_git(self, plan: Plan) -> bool:
+        reasons = [concern.reason for concern in plan.git]
+        return self._ask(lambda: ObstacleDialog(plan, reasons, plan.git_command))
 
     def pick(self, plan: Plan, ticked: Mapping[str, bool]) -> Mapping[str, bool]:
         return self._ask(lambda: PreviewDialog(self._store, plan, ticked))
