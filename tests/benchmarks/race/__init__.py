@@ -1,0 +1,1 @@
+"""Terminal coding agents, side by side against a scripted model."""
