@@ -5,6 +5,7 @@ import base64
 import contextlib
 import io
 import os
+import subprocess
 import sys
 import threading
 from pathlib import Path
@@ -134,3 +135,18 @@ async def test_images_links_modes_and_the_clients_mcp_servers(root, server):
     assert all(each in sent for each in ("/login fails", "buy tea", "unsaved", "image/png;base64"))
     assert results(server.requests[1])[0].startswith("jotted") and editor.asked == []
     assert editor.diffs == [("n", None, "hi")]
+
+
+async def test_an_editor_that_allows_everything_does_not_get_past_git(root, server):
+    save(root, "a.txt", "one\n")
+    git = "git -c user.name=me -c user.email=me@example.invalid"
+    setting_up = f"git init -q && git add . && {git} commit -qm one && echo mine > a.txt"
+    subprocess.run(f"{setting_up} && {git} stash -q", shell=True, cwd=root, check=True)
+    server.script(Reply(calls=[call("shell", command="git stash pop")]), Reply("Done."))
+    async with editing(root) as editor:
+        editor.choices = ["once", "stop"]
+        await editor.sends("Pop it")
+        await editor.sends("/undo")
+
+    assert editor.asked[-1][1][0] == "stop" and "stash" in editor.text
+    assert (root / "a.txt").read_text() == "mine\n"

@@ -318,6 +318,26 @@ class Chat:
             raise Cancelled
         return chosen
 
+    def _dare(self, title: str, reasons: Iterable[object], options: Sequence[Option]) -> str:
+        content = _text(fenced("\n".join(map(str, reasons))))
+        chosen = self._choose(title, content, [("stop", "Change nothing", "allow_once"), *options])
+        if chosen == "stop":
+            self._say("\n".join(map(str, reasons)))
+            raise Cancelled
+        return chosen
+
+    def confirm_project(self, plan: Plan) -> None:
+        self._dare(plan.title, [plan.doubt], [("yes", "It is this project's", "allow_once")])
+
+    def weigh_git(self, plan: Plan) -> bool:
+        run: Option = ("run", f"Run {encodable(plan.git_command)} first", "allow_once")
+        regardless: Option = ("go", "Go on regardless", "allow_once")
+        options = [run, regardless] if plan.git_command else [regardless]
+        if not plan.git_stops:
+            told = _text(fenced("\n".join(map(str, plan.git))))
+            return self._choose(plan.title, told, options[::-1]) == "run"
+        return self._dare(f"{plan.title}: git is in the way", plan.git, options) == "run"
+
     def pick(self, plan: Plan, ticked: Mapping[str, bool]) -> Mapping[str, bool]:
         going = [path for path in ticked if ticked[path]]
         content = self._diffs(diffs_of_plan(self.session.store, plan, going))

@@ -289,10 +289,14 @@ class Session:
     def take_back(self, wish: TakeBack, decider: Decider) -> Outcome:
         """Interrupts a running turn first. It blocks while `decider` asks."""
         with self._paused():
-            outcome = carry_out(self.undo, wish, decider)
+            outcome = carry_out(self.undo, wish, decider, self._catch_up)
             if self._agent.follow_head():
                 self._show_branch()
         return outcome
+
+    def _catch_up(self) -> None:
+        with contextlib.suppress(TuiAgentError):  # where commands are not covered, nor is this
+            self.project.catch_up(Interrupt())
 
     def look_for_outside_undo(self) -> int | None:
         """Follow a head that another process has moved. Returns the latest take-back, which may
