@@ -336,6 +336,8 @@ def test_a_character_that_only_looks_the_same_is_named(tools, root):
         ("1\tx = 1\n2\tif x:", "Leave out the line numbers"),
     ]:
         assert words in tools.edit("f.py", old, "y").text
+    save(root, "nfd.txt", "cafe\u0301 noir\n")
+    assert "U+0301 COMBINING ACUTE" in tools.edit("nfd.txt", "café noir", "y").text
     assert "a;say(“hi”)" in tools.edit("f.py", 'say("hi”)', "y").text
 
 

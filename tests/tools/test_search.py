@@ -2,6 +2,7 @@
 
 import os
 import sys
+import unicodedata
 
 import pytest
 
@@ -51,7 +52,7 @@ def test_grep_in_a_folder_or_a_named_file(grep):
 
 
 def test_grep_refusals(grep):
-    for pattern in ("(", "a{99999999999}", "a{99999999}", "a\nb", "\0", "\ud800"):
+    for pattern in ("(", "a{99999999999}", "((a{999}){999}){999}", "a\nb", "\0", "\ud800"):
         assert grep(pattern).error_info["code"] == "INVALID_PARAM", pattern
     for path, code in [
         ("no", "NOT_FOUND"),
@@ -100,16 +101,20 @@ def test_one_dialect_for_every_file_whatever_is_installed(grep, root, monkeypatc
     for encoding in ("latin-1", "utf-16", "utf-32", "utf-8-sig"):
         save(root, f"t/{encoding}", text.encode(encoding))
     save(root, "t/cr", text.replace("\n", "\r"))
+    save(root, "t/nfd", unicodedata.normalize("NFD", text))
     for pattern, line in [
         ("^Le café", 1),
-        (r"d\p{L}j\w\b", 1),
+        (r"d\p{L}jà\b", 1),
         ("foo[[:space:]]bar", 2),
         (r"\<bar\>", 2),
         (r"(?<=foo)bar(?!\s)", 3),
         (r"\Afoob", 3),
     ]:
         found = grep(pattern, path="t").data["matches"]
-        assert [(m["line"], m["text"]) for m in found] == [(line, text.split("\n")[line - 1])] * 5
+        assert [(m["line"], m["text"]) for m in found] == [(line, text.split("\n")[line - 1])] * 6
+    assert "never spans" in grep(r"bar\nfoo").text and "plain bar" in grep(r"foo\|x").text
+    save(root, "f.py", "print(f'x{e}')\n")
+    assert paths(grep("x{e}")) == paths(grep(r"\{e\}.{2}$")) == ["f.py"]
 
 
 def test_case_literal_context_and_file_filters(grep, root):

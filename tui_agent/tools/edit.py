@@ -224,7 +224,7 @@ def _nearest(text: str, old: str) -> str:
         firsts |= {max(0, index - above) for _, _, index in alike}
     if not firsts:
         return "Read the file again."
-    whole = squeezed(wanted)
+    whole = squeezed(wanted)[: _COLUMNS if len(wanted) == 1 else None]
 
     def likeness(first: int) -> tuple[float, float]:
         there = squeezed(lines[first : first + len(wanted)])
@@ -250,10 +250,12 @@ def _first_difference(old: str, there: str) -> tuple[int, str]:
     old, there = old[:10_000], there[:10_000]
     start = 0
     if "\n" not in old and not old[:1].isspace() and len(old) < len(there):
-        aligned = fuzz.partial_ratio_alignment(old, there)
+        aligned = fuzz.partial_ratio_alignment(old[:_COLUMNS], there)
         start = aligned.dest_start if aligned else 0
     for at, (mine, real) in enumerate(zip(old, there[start:], strict=False), start):
         if mine != real:
+            if unicodedata.combining(accent := there[at + 1 : at + 2] or " "):
+                return at, f"has {real!r} and {_named(accent)} where old_string has {_named(mine)}."
             evident = all("!" <= each <= "~" for each in (mine, real)) or real == "\0"
             return at, "" if evident else f"has {_named(real)} where old_string has {_named(mine)}."
     return start, ""

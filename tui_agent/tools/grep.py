@@ -21,6 +21,10 @@ _FILES_PER_PROCESS = 5000  # fewer are not worth starting one
 _MOST_PROCESSES = 8
 _MOST_CHARS = 30_000
 _NOT_SEARCHED = "[Ignored files and likely secrets are searched only if given as path.]"
+_SLIPS = {
+    r"\n": "[A match never spans lines. Use context.]",
+    r"\|": r"[\| is a plain bar. Alternatives are written a|b.]",
+}
 
 
 class GrepArguments(SearchArguments):
@@ -86,6 +90,8 @@ class GrepTool(SearchTool):
                     matches.append({"path": path, "line": number, "text": text})
         if not lines:
             lines = ["No matches." if files else "No files to search."]
+            if not arguments.literal:
+                lines += [hint for slip, hint in _SLIPS.items() if slip in arguments.pattern]
             if not named:
                 lines += [_NOT_SEARCHED, *self.skipped_folders(listing, folder, arguments.glob)]
         lines += skipped("Too large to search, except with shell", too_large)

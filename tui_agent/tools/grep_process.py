@@ -4,11 +4,13 @@ It starts for every search, so it imports little.
 """
 
 import json
+import math
 import os
 import stat
 import sys
 from collections.abc import Iterator
 from typing import Any
+from unicodedata import normalize
 
 import regex
 
@@ -21,21 +23,28 @@ from tui_agent.workspace.system import READ_FLAGS
 
 _COLUMNS = 300
 _HEAD_BYTES = 65_536
-_WORD_ENDS = {r"\<": r"\m", r"\>": r"\M"}
+_OUR_SPELLING = {r"\<": r"\m", r"\>": r"\M", "{": r"\{"}
 # What would match differently in a whole text than in each of its lines.
 _KNOWS_LINE_ENDS = regex.compile(r"\\[AZzGK]|\(\?(?![:i]|P?<\w)|\(\*|[*+?}]\+")
+
+
+def _translated(pattern: str) -> str:
+    """From what grep and ripgrep take. Here `\\<` would be plain, and `x{e}` a fuzzy match."""
+    # Repeats are compiled by writing them out, and those of groups may multiply.
+    repeats = regex.findall(r"(\)?)\{(\d{1,99})[,}]", pattern)
+    of_groups = math.prod(max(1, int(count)) for closing, count in repeats if closing)
+    if of_groups * max([1, *(int(count) for closing, count in repeats if not closing)]) > 100_000:
+        raise regex.error("a repeat is too large")
+    pieces = r"\\[pPN]\{|\\.|\{(?!\d*,?\d*\})"
+    return regex.sub(pieces, lambda piece: _OUR_SPELLING.get(piece[0], piece[0]), pattern)
 
 
 class Search:
     def __init__(self, order: dict[str, Any]) -> None:
         self._order = order
-        pattern = order["pattern"]
-        if order["literal"]:
-            pattern = regex.escape(pattern)
-        elif regex.search(r"\{\d*,?\d{5}", pattern):  # which is compiled by writing it out
-            raise regex.error("a repeat is too large")
-        else:  # grep's and ripgrep's names for the ends of a word, which would be plain < and >
-            pattern = regex.sub(r"\\.", lambda each: _WORD_ENDS.get(each[0], each[0]), pattern)
+        pattern = normalize("NFC", order["pattern"])
+        self._has_accents = not pattern.isascii()
+        pattern = regex.escape(pattern) if order["literal"] else _translated(pattern)
         flags = regex.MULTILINE | (regex.IGNORECASE if order["ignore_case"] else 0)
         self._search = regex.compile(pattern, flags).search
         self._by_line_only = bool(_KNOWS_LINE_ENDS.search(pattern))
@@ -57,10 +66,20 @@ class Search:
                 continue
             if text is None:
                 yield name, 0, "", False
-            elif text and (self._by_line_only or self._search(text)):
+                continue
+            if self._has_accents:  # which have two spellings
+                text = normalize("NFC", text)
+            if text and self._may_match(text):
                 lines = text.removesuffix("\n").split("\n")
                 if (found := self._matches(lines)) and not self._is_ignored(name):
                     yield from ((name, *row) for row in self._in_context(lines, found))
+
+    def _may_match(self, text: str) -> bool:
+        """One look at a whole text rules out most files."""
+        try:
+            return self._by_line_only or bool(self._search(text, timeout=0.1))
+        except TimeoutError:  # as `[^;]*` runs on from line to line
+            return True
 
     def _is_ignored(self, name: str) -> bool:
         return not self._order["named"] and self._listing.is_ignored(name)
