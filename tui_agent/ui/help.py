@@ -12,22 +12,24 @@ from tui_agent.ui.canvas.key_hints import key_label
 from tui_agent.ui.canvas.line_view import LineView
 from tui_agent.ui.canvas.rows import GAP, PLAIN, Row, wrapped_rows
 from tui_agent.ui.dialogs.conflict import CLASH_KEYS, CONFLICT_KEYS
-from tui_agent.ui.dialogs.picker import CLOSE, PICKER_KEYS, Popup
+from tui_agent.ui.dialogs.picker import Popup
 from tui_agent.ui.dialogs.preview import PREVIEW_KEYS
 from tui_agent.ui.keys import (
     APP_KEYS,
     BACK_TO_TIMELINE,
+    CLOSE,
     DIFF_KEYS,
     INPUT_KEYS,
     MAIN_KEYS,
+    PANE_KEYS,
+    PICKER_KEYS,
     QUESTION_KEYS,
     QUEUE_KEYS,
     TIMELINE_KEYS,
+    TRANSCRIPT_KEYS,
     VIEW_KEYS,
 )
-from tui_agent.ui.panes import PANE_KEYS
 from tui_agent.ui.timeline.rewind import REWIND_KEYS
-from tui_agent.ui.transcript.view import Transcript
 
 KEY_GROUPS: Mapping[str, Sequence[Binding]] = {
     "Anywhere": (*MAIN_KEYS, *APP_KEYS),
@@ -35,7 +37,7 @@ KEY_GROUPS: Mapping[str, Sequence[Binding]] = {
     "Approval question": QUESTION_KEYS,
     "Queue": QUEUE_KEYS,
     "Any pane": (*VIEW_KEYS, *PANE_KEYS),
-    "Transcript": [each for each in Transcript.BINDINGS if isinstance(each, Binding)],
+    "Transcript": TRANSCRIPT_KEYS,
     "Timeline": TIMELINE_KEYS,
     "Diff": [*(each for each in DIFF_KEYS if each not in VIEW_KEYS), BACK_TO_TIMELINE],
     "Plan preview": PREVIEW_KEYS,
@@ -44,6 +46,10 @@ KEY_GROUPS: Mapping[str, Sequence[Binding]] = {
     "Rewind": REWIND_KEYS,
     "Lists": (*PICKER_KEYS, CLOSE),
 }
+_IDS = [str(binding.id) for group in KEY_GROUPS.values() for binding in group]
+_NAMED = {each.value for each in Keys}
+_KEY = re.compile(r"(?P<modifiers>((ctrl|alt|shift|super|meta)\+)*)(?P<name>.+)")
+_FUNCTION_KEY = re.compile(r"f\d+")
 Section = tuple[str, Sequence[tuple[str, str]]]
 
 
@@ -85,12 +91,6 @@ class Help(Popup[None]):
 
     def body(self) -> Iterable[Widget]:
         yield _Sections(self._sections)
-
-
-_IDS = [str(binding.id) for group in KEY_GROUPS.values() for binding in group]
-_NAMED = {each.value for each in Keys}
-_KEY = re.compile(r"(?P<modifiers>((ctrl|alt|shift|super|meta)\+)*)(?P<name>.+)")
-_FUNCTION_KEY = re.compile(r"f\d+")
 
 
 def checked_keys(wanted: Mapping[str, str]) -> tuple[dict[str, str], list[str]]:

@@ -1,4 +1,7 @@
-"""Every key, declared once. The footer, the help and the manual's page are made from these."""
+"""The keys, each declared once. The footer, the help and the manual's page are made from them.
+
+Only the review and the dialogs of a take-back keep their own, which the first paint need not load.
+"""
 
 from dataclasses import replace
 
@@ -32,6 +35,36 @@ VIEW_KEYS = (
     CLOSE_SEARCH,
 )
 
+PANE_KEYS = (
+    key(
+        "plus",
+        "panes.enlarge",
+        "Enlarge",
+        "Give this pane all the room, or share it again.",
+        show=True,
+    ),
+    key("escape", "panes.leave", "Back", "Close the review and return to the input.", show=True),
+)
+
+TRANSCRIPT_KEYS = (
+    key(
+        "enter",
+        "transcript.expand",
+        "Expand",
+        "Show all of this block, or fold it again.",
+        action="activate",
+        show=True,
+    ),
+    key("y", "transcript.copy", "Copy", "Copy this block, or this code.", show=True),
+)
+
+CLOSE = key("escape", "popup.close", "Close", "Close the dialog.", show=True)
+ACCEPT_LINE = key("enter", "entry.accept", "Continue", "Take what is typed.", show=True)
+PICKER_KEYS = (
+    key("enter", "picker.choose", "Choose", "Take the marked entry.", show=True),
+    key("up", "picker.up", "Up", "Mark the entry above.", action="step(-1)"),
+    key("down", "picker.down", "Down", "Mark the entry below.", action="step(1)"),
+)
 
 MAIN_KEYS = (
     key(

@@ -7,12 +7,14 @@ from typing import TYPE_CHECKING, ClassVar, Literal, Protocol
 from textual.app import ComposeResult
 from textual.binding import BindingType
 from textual.containers import Horizontal
+from textual.notifications import SeverityLevel
 from textual.screen import Screen
 from textual.widget import Widget
 from textual.widgets import Static
 
 from tui_agent.agent.queue import MessageQueue
 from tui_agent.errors import TuiAgentError
+from tui_agent.printable import printable
 from tui_agent.ui.canvas.key_hints import KeyHints
 from tui_agent.ui.frames import Frames
 from tui_agent.ui.input.completions import Completions
@@ -109,6 +111,9 @@ class MainScreen(Screen[None]):
     def say(self, text: str, level: Literal["info", "warning", "error"] = "info") -> None:
         self.transcript.add(NoticeBlock(text, level))
         self.transcript.scroll_to_end()
+        if self.panes.covered:
+            severity: SeverityLevel = "information" if level == "info" else level
+            self.notify(printable(text), severity=severity, markup=False)
 
     def unsent(self, *, with_draft: bool = True) -> str:
         texts = [*(each.as_typed for each in self.queue.waiting), *self._submissions.unsent]

@@ -11,21 +11,10 @@ from textual.binding import BindingType
 from textual.message import Message
 from textual.widget import Widget
 
-from tui_agent.ui.keys import key
+from tui_agent.ui.keys import PANE_KEYS
 from tui_agent.ui.transcript.view import Transcript
 
 WIDE_FROM = 110  # columns
-
-PANE_KEYS = (
-    key(
-        "plus",
-        "panes.enlarge",
-        "Enlarge",
-        "Give this pane all the room, or share it again.",
-        show=True,
-    ),
-    key("escape", "panes.leave", "Back", "Close the review and return to the input.", show=True),
-)
 
 
 class Panes(Widget):
@@ -39,12 +28,13 @@ class Panes(Widget):
         & > #timeline { dock: top; height: 45%; }
         &.-wide > #timeline {
             dock: right;
-            width: 32%;
-            min-width: 40;
-            max-width: 64;
+            width: 20%;
+            min-width: 34;
+            max-width: 40;
             height: 100%;
             border-left: solid $border-blurred;
         }
+        &.-wide.-reviewing > #timeline { width: 32%; min-width: 40; max-width: 64; }
         &.-timeline-alone > #timeline { height: 100%; }
     }
     """
@@ -59,6 +49,7 @@ class Panes(Widget):
         self._has_turns = False
         self._reviewing = False
         self._enlarged: Widget | None = None
+        self._covering: Widget | None = None
 
     def compose(self) -> ComposeResult:
         yield self.transcript
@@ -82,6 +73,18 @@ class Panes(Widget):
         self._arrange_panes()
         self.refresh_bindings()
 
+    @property
+    def covered(self) -> bool:
+        return self._covering is not None
+
+    def cover(self, widget: Widget | None) -> None:
+        """Show this child alone. None brings back what was there."""
+        if self._covering:
+            self._covering.display = False
+        self._covering = widget
+        self._arrange_panes()
+        self.refresh_bindings()
+
     def set_has_turns(self, has_turns: bool) -> None:
         self._has_turns = has_turns
         self._arrange_panes()
@@ -101,21 +104,22 @@ class Panes(Widget):
             return
         timeline, diff = self._review_panes
         shown: list[Widget] = [self.transcript]
-        if self._enlarged:
-            shown = [self._enlarged]
+        if alone := self._covering or self._enlarged:
+            shown = [alone]
         elif self._reviewing:
             shown = [timeline, diff, *shown * self.is_wide]
         elif self.is_wide and self._has_turns:
             shown.append(timeline)
-        self.set_class(self.is_wide and not self._enlarged, "-wide")
+        self.set_class(self.is_wide and not alone, "-wide")
+        self.set_class(self._reviewing, "-reviewing")
         self.set_class(self._enlarged is timeline, "-timeline-alone")
-        for pane in (self.transcript, timeline, diff):
+        for pane in (self.transcript, timeline, diff, *shown):
             pane.display = pane in shown
         if self.transcript.has_focus and self.transcript not in shown:
             self.screen.set_focus(shown[0], scroll_visible=False)
 
     def check_action(self, action: str, parameters: tuple[object, ...]) -> bool | None:
-        return self._reviewing or action != "enlarge"
+        return (self._reviewing and not self.covered) or action != "enlarge"
 
     def action_enlarge(self) -> None:
         self._enlarged = None if self._enlarged else self.screen.focused

@@ -7,7 +7,6 @@ from typing import ClassVar
 
 from textual import events
 from textual.binding import BindingType
-from textual.events import Key
 
 from tui_agent.ui.canvas.painter import EDGES, SPACE, Look, title_line
 from tui_agent.ui.canvas.palette import Palette
@@ -17,12 +16,82 @@ from tui_agent.ui.canvas.viewport import Placed, Position, Selection, Viewport
 from tui_agent.ui.keys import VIEW_KEYS
 
 WHEEL_ROWS = 3
+LONGEST_QUERY = 200
 
 
-class ScrollingView(RowCanvas):
-    """The half of `LineView` that needs no keyboard. Its docstring covers both."""
+@dataclass
+class Search:
+    query: str = ""
+    typing: bool = True
+    found: bool = True
 
+    @property
+    def pattern(self) -> re.Pattern[str] | None:
+        """Literal text, in any case unless the query has a capital."""
+        flags = re.IGNORECASE if self.query == self.query.lower() else 0
+        return re.compile(re.escape(self.query), flags) if self.query else None
+
+    def insert(self, text: str) -> None:
+        self.query = (self.query + text.partition("\n")[0].rstrip("\r"))[:LONGEST_QUERY]
+
+    def edit(self, key: events.Key) -> bool:
+        """Whether the key belongs to the prompt."""
+        if key.key == "enter":
+            self.typing = False
+        elif key.key == "backspace":
+            self.query = self.query[:-1]
+        elif key.key == "ctrl+u":
+            self.query = ""
+        elif key.is_printable and key.character:
+            self.insert(key.character)
+        else:
+            return False
+        return True
+
+    def row(self, palette: Palette) -> Row:
+        caret: list[Span] = [("▏", palette.accent)] if self.typing else []
+        return Row(
+            [(self.query, palette.text), *caret],
+            gutter=[("/ ", palette.heading)],
+            right=[] if self.found else [("no match ", palette.warning)],
+            fill=palette.code_background,
+        )
+
+
+def next_match(
+    matching_parts: Callable[[int], Iterable[int]], count: int, after: tuple[int, int], step: int
+) -> tuple[int, int] | None:
+    """The nearest matching item and part beyond `after`, going round at either end."""
+    for distance in range(count + 1 if count else 0):
+        item = (after[0] + distance * step) % count
+        for part in list(matching_parts(item))[::step]:
+            if distance or (part - after[1]) * step > 0:
+                return item, part
+    return None
+
+
+class LineView(RowCanvas, can_focus=True):
+    """A list of items with a cursor and a search prompt, that costs one screenful at any length.
+
+    A subclass defines `item_count()` and `lay_out(item, part, width)`, which builds `Row`s from
+    `self.palette`, and calls `invalidate()` or `invalidate(item)` when its items change. It reads
+    `cursor`, which is None until `move_cursor(item)` or a key sets it. It may also define:
+
+    - `cursor_moved()`, and `action_activate()` for a double click and its own Enter binding;
+    - `search_changed(query)`, to filter its items rather than jump to a match;
+    - `part_count(item)`, to lay a tall item out in parts (otherwise `part` is always 0), with
+      `cursor_parts` and `matching_parts`.
+    """
+
+    BINDINGS: ClassVar[list[BindingType]] = list(VIEW_KEYS)
+    CURSOR_NEEDS_FOCUS: ClassVar[bool] = False
     FOLLOWS_END: ClassVar[bool] = False
+
+    cursor_part = 0
+    marked: int | None = None  # an item with a bar beside it, such as the selected hunk
+    _cursor: int | None = None
+    _cursor_unplaced = False
+    _search: Search | None = None
 
     def __init__(
         self, *, title: str | None = None, id: str | None = None, classes: str | None = None
@@ -45,15 +114,25 @@ class ScrollingView(RowCanvas):
     def lay_out(self, item: int, part: int, width: int) -> Sequence[Row]:
         raise NotImplementedError
 
-    def looks(self, placed: Sequence[Placed]) -> list[Look | None]:
-        """How to mark each row on screen."""
-        return [None] * len(placed)
+    def cursor_moved(self) -> None:
+        """Called after each move of the cursor."""
 
-    def foot(self) -> Row | None:
-        return None
+    def action_activate(self) -> None:
+        """Act on the item at the cursor."""
 
-    def clicked(self, position: Position, times: int) -> None:
-        """A row was clicked, not dragged over."""
+    def cursor_parts(self, item: int, part: int) -> range:
+        """The parts that the cursor covers together with `part`."""
+        return range(self.part_count(item))
+
+    def matching_parts(self, item: int, pattern: re.Pattern[str]) -> Iterable[int]:
+        for part in range(self.part_count(item)):
+            if any(pattern.search(row.text) for _, row in self.viewport.rows(item, part)):
+                yield part
+
+    def search_changed(self, query: str) -> None:
+        """Called as the user types, and with an empty query when the prompt closes."""
+        item, part = self._search_origin()
+        self._find((item, part - 1), 1)
 
     @property
     def title(self) -> str | None:
@@ -86,6 +165,32 @@ class ScrollingView(RowCanvas):
         self.viewport.place(Position(self.item_count()), 0)
         self.redraw()
 
+    @property
+    def cursor(self) -> int | None:
+        count = self.item_count()
+        return None if self._cursor is None or not count else min(self._cursor, count - 1)
+
+    def move_cursor(self, item: int | None, part: int = 0, *, scroll: bool = True) -> None:
+        self._cursor, self.cursor_part = item if item is None else max(0, item), part
+        # Before the first paint there is no height to scroll within.
+        self._cursor_unplaced = scroll and not self.viewport.height
+        if scroll and self.viewport.height:
+            self._show_cursor()
+        self.redraw()
+        self.cursor_moved()
+
+    def _covered(self) -> tuple[int, range] | None:
+        if (item := self.cursor) is None:
+            return None
+        return item, self.cursor_parts(item, min(self.cursor_part, self.part_count(item) - 1))
+
+    def _show_cursor(self) -> None:
+        if (covered := self._covered()) and covered[1]:
+            item, parts = covered
+            last_row = len(self.viewport.rows(item, parts[-1])) - 1
+            last = Position(item, parts[-1], max(0, last_row))
+            self.viewport.bring_into_view(Position(item, parts[0]), last)
+
     def screenful(self, width: int, height: int) -> list[tuple[Row, Look | None]]:
         viewport, palette = self.viewport, self.palette
         if (viewport.width, self._laid_out_in) != (width - EDGES, palette):
@@ -94,6 +199,9 @@ class ScrollingView(RowCanvas):
             self._pressed = self._selection = None
         foot = self.foot()
         viewport.height = max(0, height - (self._title is not None) - (foot is not None))
+        if self._cursor_unplaced:
+            self._cursor_unplaced = False
+            self._show_cursor()
         placed = self._placed = viewport.visible()
         looks = self.looks(placed)
         for y in viewport.thumb(placed):
@@ -110,6 +218,37 @@ class ScrollingView(RowCanvas):
         if foot:
             lines.append((foot, Look(SPACE, SPACE, foot.fill)))
         return lines[:height]
+
+    @property
+    def cursor_is_live(self) -> bool:
+        return self.has_focus
+
+    def looks(self, placed: Sequence[Placed]) -> list[Look | None]:
+        """How to mark each row on screen."""
+        pattern = self.search_pattern
+        looks = [Look(pattern=pattern) if pattern else None] * len(placed)
+        covered = None if self.CURSOR_NEEDS_FOCUS and not self.has_focus else self._covered()
+        if covered is None:
+            return looks
+        palette = self.palette
+        item, parts = covered
+        glyph = "▌" if self.marked is None else "▶"
+        cursor = Look((glyph, palette.muted), SPACE, PLAIN, pattern)
+        if self.cursor_is_live:
+            cursor = Look((glyph, palette.accent), SPACE, palette.cursor, pattern)
+        for y, (position, row) in enumerate(placed):
+            if position.item == item and position.part in parts:
+                if row is not GAP or position > (item, parts[0], 0):
+                    looks[y] = cursor
+            elif position.item == self.marked:
+                looks[y] = Look(("┃", palette.accent), pattern=pattern)
+        return looks
+
+    def on_focus(self) -> None:
+        self.redraw()
+
+    def on_blur(self) -> None:
+        self.redraw()
 
     def on_mouse_scroll_up(self, event: events.MouseScrollUp) -> None:
         event.stop()
@@ -155,168 +294,8 @@ class ScrollingView(RowCanvas):
         x, y = event.screen_offset - self.content_region.offset
         return x - 1, y - (self._title is not None)
 
-
-LONGEST_QUERY = 200
-
-
-@dataclass
-class Search:
-    query: str = ""
-    typing: bool = True
-    found: bool = True
-
-    @property
-    def pattern(self) -> re.Pattern[str] | None:
-        """Literal text, in any case unless the query has a capital."""
-        flags = re.IGNORECASE if self.query == self.query.lower() else 0
-        return re.compile(re.escape(self.query), flags) if self.query else None
-
-    def insert(self, text: str) -> None:
-        self.query = (self.query + text.partition("\n")[0].rstrip("\r"))[:LONGEST_QUERY]
-
-    def edit(self, key: Key) -> bool:
-        """Whether the key belongs to the prompt."""
-        if key.key == "enter":
-            self.typing = False
-        elif key.key == "backspace":
-            self.query = self.query[:-1]
-        elif key.key == "ctrl+u":
-            self.query = ""
-        elif key.is_printable and key.character:
-            self.insert(key.character)
-        else:
-            return False
-        return True
-
-    def row(self, palette: Palette) -> Row:
-        caret: list[Span] = [("▏", palette.accent)] if self.typing else []
-        return Row(
-            [(self.query, palette.text), *caret],
-            gutter=[("/ ", palette.heading)],
-            right=[] if self.found else [("no match ", palette.warning)],
-            fill=palette.code_background,
-        )
-
-
-def next_match(
-    matching_parts: Callable[[int], Iterable[int]], count: int, after: tuple[int, int], step: int
-) -> tuple[int, int] | None:
-    """The nearest matching item and part beyond `after`, going round at either end."""
-    for distance in range(count + 1 if count else 0):
-        item = (after[0] + distance * step) % count
-        for part in list(matching_parts(item))[::step]:
-            if distance or (part - after[1]) * step > 0:
-                return item, part
-    return None
-
-
-class LineView(ScrollingView, can_focus=True):
-    """A list of items with a cursor and a search prompt, that costs one screenful at any length.
-
-    A subclass defines `item_count()` and `lay_out(item, part, width)`, which builds `Row`s from
-    `self.palette`, and calls `invalidate()` or `invalidate(item)` when its items change. It reads
-    `cursor`, which is None until `move_cursor(item)` or a key sets it. It may also define:
-
-    - `cursor_moved()`, and `action_activate()` for a double click and its own Enter binding;
-    - `search_changed(query)`, to filter its items rather than jump to a match;
-    - `part_count(item)`, to lay a tall item out in parts (otherwise `part` is always 0), with
-      `cursor_parts` and `matching_parts`.
-    """
-
-    BINDINGS: ClassVar[list[BindingType]] = list(VIEW_KEYS)
-    CURSOR_NEEDS_FOCUS: ClassVar[bool] = False
-
-    cursor_part = 0
-    marked: int | None = None  # an item with a bar beside it, such as the selected hunk
-    _cursor: int | None = None
-    _cursor_unplaced = False
-    _search: Search | None = None
-
-    def cursor_moved(self) -> None:
-        """Called after each move of the cursor."""
-
-    def action_activate(self) -> None:
-        """Act on the item at the cursor."""
-
-    def cursor_parts(self, item: int, part: int) -> range:
-        """The parts that the cursor covers together with `part`."""
-        return range(self.part_count(item))
-
-    def matching_parts(self, item: int, pattern: re.Pattern[str]) -> Iterable[int]:
-        for part in range(self.part_count(item)):
-            if any(pattern.search(row.text) for _, row in self.viewport.rows(item, part)):
-                yield part
-
-    def search_changed(self, query: str) -> None:
-        """Called as the user types, and with an empty query when the prompt closes."""
-        item, part = self._search_origin()
-        self._find((item, part - 1), 1)
-
-    @property
-    def cursor(self) -> int | None:
-        count = self.item_count()
-        return None if self._cursor is None or not count else min(self._cursor, count - 1)
-
-    def move_cursor(self, item: int | None, part: int = 0, *, scroll: bool = True) -> None:
-        self._cursor, self.cursor_part = item if item is None else max(0, item), part
-        # Before the first paint there is no height to scroll within.
-        self._cursor_unplaced = scroll and not self.viewport.height
-        if scroll and self.viewport.height:
-            self._show_cursor()
-        self.redraw()
-        self.cursor_moved()
-
-    def _covered(self) -> tuple[int, range] | None:
-        if (item := self.cursor) is None:
-            return None
-        return item, self.cursor_parts(item, min(self.cursor_part, self.part_count(item) - 1))
-
-    def _show_cursor(self) -> None:
-        if (covered := self._covered()) and covered[1]:
-            item, parts = covered
-            last_row = len(self.viewport.rows(item, parts[-1])) - 1
-            last = Position(item, parts[-1], max(0, last_row))
-            self.viewport.bring_into_view(Position(item, parts[0]), last)
-
-    def screenful(self, width: int, height: int) -> list[tuple[Row, Look | None]]:
-        lines = super().screenful(width, height)
-        if self._cursor_unplaced:
-            self._cursor_unplaced = False
-            self._show_cursor()
-            return super().screenful(width, height)
-        return lines
-
-    @property
-    def cursor_is_live(self) -> bool:
-        return self.has_focus
-
-    def looks(self, placed: Sequence[Placed]) -> list[Look | None]:
-        pattern = self.search_pattern
-        looks = [Look(pattern=pattern) if pattern else None] * len(placed)
-        covered = None if self.CURSOR_NEEDS_FOCUS and not self.has_focus else self._covered()
-        if covered is None:
-            return looks
-        palette = self.palette
-        item, parts = covered
-        glyph = "▌" if self.marked is None else "▶"
-        cursor = Look((glyph, palette.muted), SPACE, PLAIN, pattern)
-        if self.cursor_is_live:
-            cursor = Look((glyph, palette.accent), SPACE, palette.cursor, pattern)
-        for y, (position, row) in enumerate(placed):
-            if position.item == item and position.part in parts:
-                if row is not GAP or position > (item, parts[0], 0):
-                    looks[y] = cursor
-            elif position.item == self.marked:
-                looks[y] = Look(("┃", palette.accent), pattern=pattern)
-        return looks
-
-    def on_focus(self) -> None:
-        self.redraw()
-
-    def on_blur(self) -> None:
-        self.redraw()
-
     def clicked(self, position: Position, times: int) -> None:
+        """A row was clicked, not dragged over."""
         self.move_cursor(position.item, position.part, scroll=False)
         if times == 2:
             self.action_activate()
@@ -407,6 +386,11 @@ class LineView(ScrollingView, can_focus=True):
 
     def on_key(self, event: events.Key) -> None:
         if not (self._search and self._search.typing):
+            active = self.screen.active_bindings.get(event.key)
+            if active and active.node is self and active.binding.action == "search":
+                # Left to bubble, it would open the prompt after the letters behind it had acted.
+                event.stop()
+                self.action_search()
             return
         query = self._search.query
         if not self._search.edit(event):

@@ -17,6 +17,8 @@ if TYPE_CHECKING:
     from pygments.lexer import Lexer
 
 STRIDE = 2048
+LONGEST_COLOURED_LINE = 500  # some lexers take quadratic time
+_PREFERRED = {"h": "c", "m": "objective-c", "pl": "perl", "txt": "text"}
 
 _DOUBLE = r'"(?:\\.|[^"\\\n])*"'
 _SINGLE = r"'(?:\\.|[^'\\\n])*'"
@@ -85,10 +87,6 @@ class OpenQuotes:
             self._offsets.append(end)
         known = bisect_right(self._offsets, offset) - 1
         return self._quoting.open_after(self._openers[known], text, self._offsets[known], offset)
-
-
-LONGEST_COLOURED_LINE = 500  # some lexers take quadratic time
-_PREFERRED = {"h": "c", "m": "objective-c", "pl": "perl", "txt": "text"}
 
 
 @dataclass(frozen=True, eq=False)

@@ -14,10 +14,9 @@ from tui_agent.printable import printable
 from tui_agent.ui.canvas.key_hints import KeyHints
 from tui_agent.ui.canvas.line_view import LineView
 from tui_agent.ui.canvas.rows import PLAIN, Row
-from tui_agent.ui.keys import key
+from tui_agent.ui.keys import ACCEPT_LINE, CLOSE, PICKER_KEYS
 
 Result = TypeVar("Result")
-CLOSE = key("escape", "popup.close", "Close", "Close the dialog.", show=True)
 
 
 class Popup(ModalScreen[Result | None]):
@@ -61,13 +60,6 @@ class Popup(ModalScreen[Result | None]):
 
     def action_close(self) -> None:
         self.answer(None)
-
-
-PICKER_KEYS = (
-    key("enter", "picker.choose", "Choose", "Take the marked entry.", show=True),
-    key("up", "picker.up", "Up", "Mark the entry above.", action="step(-1)"),
-    key("down", "picker.down", "Down", "Mark the entry below.", action="step(1)"),
-)
 
 
 class Choice(NamedTuple):
@@ -153,12 +145,10 @@ class Picker(Popup[str]):
         self._list.action_activate()
 
 
-class Entry(Popup[str]):
+class LinePrompt(Popup[str]):
     """One line to type. A secret is hidden, unless it is the name of a $VARIABLE."""
 
-    BINDINGS: ClassVar[list[BindingType]] = [
-        key("enter", "entry.accept", "Continue", "Take what is typed.", show=True)
-    ]
+    BINDINGS: ClassVar[list[BindingType]] = [ACCEPT_LINE]
 
     def __init__(
         self,
@@ -183,3 +173,6 @@ class Entry(Popup[str]):
 
     def action_accept(self) -> None:
         self.answer(self.query_one(Input).value.strip())
+
+
+Entry = LinePrompt

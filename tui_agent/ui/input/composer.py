@@ -20,8 +20,8 @@ from tui_agent.ui.editor import edit_bytes
 from tui_agent.ui.input.completions import Completions
 from tui_agent.ui.keys import INPUT_KEYS
 
-_MOST_LINES = 12
-_MOST_CHARS = 1500
+_MOST_ROWS = 8
+_MOST_LINES, _MOST_CHARS = 12, 1500  # of a paste that is not folded
 _LABEL = re.compile(r"\[paste \d+: [\d,]+ lines?\]")
 
 
@@ -48,9 +48,6 @@ class Pastes:
         """What a label hides was not typed, and so never makes a command."""
         whole = _LABEL.sub(lambda label: self._by_label.get(label[0], label[0]), shown)
         return as_text(whole) if _LABEL.match(shown) else whole
-
-
-_MOST_ROWS = 8
 
 
 class Composer(TextArea):

@@ -22,6 +22,11 @@ _EMPHASES = {
     "em_open": Style(italic=True),
     "s_open": Style(strike=True),
 }
+_UNDERLINE = Style(underline=True)
+NARROWEST_COLUMN = 6
+DIVIDER = " │ "
+
+Cells = tuple[str, ...]
 
 
 @cache
@@ -71,12 +76,6 @@ def _address(address: str, line: list[Span], palette: Palette) -> list[Span]:
     address = parser().normalizeLinkText(address)
     is_label = bool(line) and line[-1][0] == address
     return [(f" ({address})", palette.muted)] if address and not is_label else []
-
-
-NARROWEST_COLUMN = 6
-DIVIDER = " │ "
-
-Cells = tuple[str, ...]
 
 
 def table_rows(table: Sequence[Cells], aligns: Cells, width: int, palette: Palette) -> list[Row]:
@@ -147,9 +146,6 @@ def _records(table: Sequence[Cells], width: int, palette: Palette) -> list[Row]:
             label = inline_lines(f"{heading}: ", palette.strong, palette)[0]
             rows += wrapped_rows([*label, *inline_lines(cell, PLAIN, palette)[0]], width)
     return rows
-
-
-_UNDERLINE = Style(underline=True)
 
 
 def code_rows(spans: Sequence[Span], indent: int, width: int, palette: Palette) -> list[Row]:

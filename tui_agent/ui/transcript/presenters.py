@@ -11,6 +11,8 @@ from tui_agent.ui.canvas.rows import PLAIN, Row, Span, wrapped_rows
 from tui_agent.ui.canvas.text_lines import is_continuation, line_at, settled_lines
 from tui_agent.ui.transcript.blocks import NoticeBlock, ReasoningBlock, UserBlock
 
+LONG_LINES, LONG_CHARACTERS = 14, 2000
+FOLDED_LINES, FOLDED_CHARACTERS = 6, 600
 Result = TypeVar("Result")
 
 
@@ -58,10 +60,6 @@ class Growth:
         replaced = not text.startswith(self._tail, self._length - len(self._tail))
         self._length, self._tail = len(text), text[-256:]
         return replaced
-
-
-LONG_LINES, LONG_CHARACTERS = 14, 2000
-FOLDED_LINES, FOLDED_CHARACTERS = 6, 600
 
 
 class _TextPresenter(Presenter):

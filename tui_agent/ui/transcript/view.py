@@ -13,7 +13,7 @@ from tui_agent.ui.canvas.line_view import LineView
 from tui_agent.ui.canvas.rows import GAP, Row
 from tui_agent.ui.canvas.syntax import load_language
 from tui_agent.ui.canvas.viewport import Position
-from tui_agent.ui.keys import key
+from tui_agent.ui.keys import TRANSCRIPT_KEYS
 from tui_agent.ui.transcript.blocks import (
     Block,
     NoticeBlock,
@@ -61,17 +61,7 @@ class Transcript(LineView):
     FOLLOWS_END = True
     FOCUS_ON_CLICK = False  # after selecting text, typing still goes to the input
     CURSOR_NEEDS_FOCUS = True
-    BINDINGS: ClassVar[list[BindingType]] = [
-        key(
-            "enter",
-            "transcript.expand",
-            "Expand",
-            "Show all of this block, or fold it again.",
-            action="activate",
-            show=True,
-        ),
-        key("y", "transcript.copy", "Copy", "Copy this block, or this code.", show=True),
-    ]
+    BINDINGS: ClassVar[list[BindingType]] = list(TRANSCRIPT_KEYS)
 
     def __init__(
         self, *, title: str | None = None, id: str | None = None, classes: str | None = None
@@ -206,4 +196,3 @@ class Transcript(LineView):
         if (item := self.cursor) is not None:
             part = min(self.cursor_part, self.part_count(item) - 1)
             self.app.copy_to_clipboard(printable(self._presenter(item).copied_text(part)))
-            self.notify("Copied", timeout=2)
