@@ -139,7 +139,7 @@ def test_git_is_untouched_and_the_plan_says_that_head_moved(project, root, comma
     git_data = {path: path.read_bytes() for path in (root / ".git").rglob("*") if path.is_file()}
 
     (remark,) = project.undo.undo().remarks
-    assert "HEAD moved" in remark and "will stay" in remark
+    assert "HEAD moved" in remark and "stays" in remark
     assert project.text("a.txt") == "one\n"
     assert all(path.read_bytes() == content for path, content in git_data.items())
 
@@ -218,15 +218,6 @@ def test_changes_while_two_commands_overlap_are_unattributed(project, root):
         assert plan.default_selection == frozenset()
         other.undo.apply(plan, selected={"during"})
     assert sorted(project.tree()) == ["after", "before"]
-
-
-def test_what_a_job_writes_after_its_call_is_not_the_calls(project, root):
-    project.turn()
-    project.shell("(until [ -e ../go ]; do sleep 0.01; done; touch late) >/dev/null &")
-    (root.parent / "go").touch()
-    wait_for((root / "late").exists)
-    project.shell("true")
-    assert project.undo.undo().changes == ()
 
 
 class TestHardLinks:

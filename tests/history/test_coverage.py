@@ -23,11 +23,21 @@ def tight(root):
         yield project
 
 
+@pytest.fixture
+def unwitnessed(monkeypatch):
+    monkeypatch.setenv("TUI_AGENT_WITNESS", "off")
+
+
+@pytest.fixture(params=["on", "off"], ids=["witnessed", "observed"])
+def either_way(request, monkeypatch):
+    monkeypatch.setenv("TUI_AGENT_WITNESS", request.param)
+
+
 def remarks_of_undo(project):
     return " ".join(project.undo.undo().remarks)
 
 
-def test_a_large_file_moved_into_a_new_folder_stays_with_it(tight):
+def test_a_large_file_moved_into_a_new_folder_stays_with_it(tight, unwitnessed):
     tight.save("big.bin", bytes(2000))
     tight.shell("mkdir new && mv big.bin new/")
 
@@ -47,7 +57,7 @@ def test_a_file_that_outgrew_the_budget_stays_unless_named(tight):
     assert tight.text("log") == "small\n"
 
 
-def test_a_file_that_shrank_into_the_budget_is_not_taken_as_created(tight):
+def test_a_file_that_shrank_into_the_budget_is_not_taken_as_created(tight, unwitnessed):
     tight.save("log", bytes(2000))
     tight.shell("echo small > log")
     with pytest.raises(NothingToDo, match="Not covered: log"):
@@ -136,11 +146,11 @@ def test_waiting_for_the_baseline_can_be_interrupted(project):
 @pytest.mark.parametrize(
     ("command", "named"),
     [
-        ("mv node_modules x", "x/pkg/index.js: moved here"),
-        ("touch src/pyvenv.cfg", "src: a folder that tools regenerate"),
-        ("rm env/pyvenv.cfg", "env: a folder that tools regenerate"),
-        ("echo x >> node_modules/pkg/index.js", "node_modules: a folder that tools regenerate"),
-        ("mv ../outside in", "in/precious: moved here"),
+        ("mv node_modules x", "x: moved here"),
+        ("touch src/pyvenv.cfg", "src: installed packages"),
+        ("rm env/pyvenv.cfg", "env: installed packages"),
+        ("echo x >> node_modules/pkg/index.js", "node_modules: installed packages"),
+        ("mv ../outside in", "in: moved here"),
         ("mkfifo pipe", "pipe: not a regular file"),
     ],
 )

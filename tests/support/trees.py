@@ -10,6 +10,7 @@ def look(project):
     """As at a checkpoint, but once the baseline is ready."""
     project.recorder.wait_until_ready(Interrupt())
     project.recorder.outside_changes(look=True)
+    project.recorder.wait_until_ready(Interrupt())
 
 
 def recorded_tree(store, point):

@@ -3,15 +3,19 @@
 import atexit
 import codecs
 import contextlib
+import itertools
 import os
 import re
+import subprocess
 import threading
 import time
 from collections import deque
 from collections.abc import Mapping
+from concurrent.futures import Future
 from pathlib import Path
 
-from tui_agent.execution.executor import Executor
+from tui_agent.execution.executor import Executor, Launch, Mask
+from tui_agent.execution.witness.client import CommandWitness
 from tui_agent.workspace import system
 
 KEPT_CHARS = 1_000_000  # of the start of an output, and again of its end
@@ -19,14 +23,27 @@ _GRACE_SECONDS = 0.5
 _DRAIN_SECONDS = 0.1
 _PATIENT_DRAIN_SECONDS = 1.0
 _ESCAPES = re.compile(r"\x1b(?:\[[0-?]*[ -/]*[@-~]|\][^\x07\x1b\n]*(?:\x07|\x1b\\))")
+_OVERWRITTEN = re.compile(r"^[^\n]*\r(?=[^\r\n])|\r", re.MULTILINE)
+
+
+def _as_shown(text: str) -> str:
+    """What a terminal would be left with: no colours, and a progress bar's last state."""
+    text = _ESCAPES.sub("", text)
+    return _OVERWRITTEN.sub("", text) if "\r" in text else text
 
 
 class Job:
     def __init__(
-        self, command: str, folder: Path, env: Mapping[str, str], executor: Executor
+        self,
+        command: str,
+        folder: Path,
+        env: Mapping[str, str],
+        executor: Executor,
+        witness: CommandWitness | None = None,
     ) -> None:
         self.command = command
         self.exited = threading.Event()
+        self.read_up_to = 0  # by the model
         self._lock = threading.Lock()
         self._head: list[str] = []
         self._tail: deque[str] = deque()
@@ -34,27 +51,42 @@ class Job:
         self._is_gone = False
         with contextlib.ExitStack() as launching:
             launch = launching.enter_context(executor.launch(command, folder, env))
-            self._process = system.start_process(launch.argv, folder, launch.env, launch.pass_fds)
+            started: Future[subprocess.Popen[bytes]] = Future()
+            self._parent = threading.Thread(
+                target=_be_parent, args=(launch, folder, witness, started), daemon=True
+            )
+            self._parent.start()
+            try:
+                self._process = started.result()
+            except KeyboardInterrupt:
+                system.end_process_group(started.result().pid, force=True)
+                raise
             self._launched = launching.pop_all()
-        self._reader = threading.Thread(target=self._read, daemon=True)
+        self._reader = threading.Thread(target=self._read, args=(Mask(launch.masked),), daemon=True)
         self._reader.start()
         threading.Thread(target=self._wait, daemon=True).start()
 
     def _wait(self) -> None:
         with self._launched:
-            self._process.wait()
+            self._parent.join()
+            # Until the system has let go of that thread, the witness counts it as the command.
+            for _ in range(100):
+                if not os.path.exists(f"/proc/self/task/{self._parent.native_id}"):
+                    break
+                time.sleep(0.0001)
         # Something left in the background may hold the pipe open for ever. With nothing left,
         # the reader is only behind, and the end of the output is worth waiting for.
         left_behind = system.process_group_lives(self._process.pid)
         self._reader.join(_DRAIN_SECONDS if left_behind else _PATIENT_DRAIN_SECONDS)
         self.exited.set()
 
-    def _read(self) -> None:
+    def _read(self, mask: Mask) -> None:
         assert self._process.stdout is not None
         decoder = codecs.getincrementaldecoder("utf-8")("replace")
         with self._process.stdout as pipe:
             while data := os.read(pipe.fileno(), 1 << 16):
-                self._keep(decoder.decode(data))
+                self._keep(mask.feed(decoder.decode(data)))
+        self._keep(mask.feed(decoder.decode(b"", final=True), last=True))
 
     def _keep(self, text: str) -> None:
         with self._lock:
@@ -81,11 +113,15 @@ class Job:
             self._is_gone = not system.process_group_lives(self._process.pid)
         return not self._is_gone
 
-    def output(self) -> str:
+    def output(self, position: int = 0) -> tuple[str, int]:
+        """All that is kept past `position`, as it would be shown, and the position after it."""
         with self._lock:
-            gap = f"\n[{self._dropped:,} characters were not kept]\n" if self._dropped else ""
-            text = "".join((*self._head, gap, *self._tail))
-        return _ESCAPES.sub("", text).replace("\r\n", "\n")
+            resumes = self._head_chars + self._dropped
+            missed = resumes - max(position, self._head_chars)
+            gap = f"\n[{missed:,} characters were not kept]\n" if missed > 0 else ""
+            head, tail = "".join(self._head), "".join(self._tail)
+        text = head[position:] + gap + tail[max(0, position - resumes) :]
+        return _as_shown(text), resumes + len(tail)
 
     def output_after(self, position: int, most: int) -> tuple[str, int]:
         """The newest text past `position`, and the position after it."""
@@ -115,15 +151,34 @@ class Job:
             self._is_gone = True
 
 
+def _be_parent(
+    launch: Launch,
+    folder: Path,
+    witness: CommandWitness | None,
+    started: "Future[subprocess.Popen[bytes]]",
+) -> None:
+    """A thread for one process: a filter stays on it, and a sandbox dies with it."""
+    try:
+        if witness:
+            witness.enter()
+        process = system.start_process(launch.argv, folder, launch.env, launch.pass_fds)
+    except BaseException as error:
+        started.set_exception(error)
+    else:
+        started.set_result(process)
+        process.wait()
+
+
 class Jobs:
     """Commands that outlived their call, by number. All end with `close`."""
 
     def __init__(self) -> None:
         self.by_number: dict[int, Job] = {}
+        self._numbers = itertools.count(1)
 
     def add(self, job: Job) -> int:
         atexit.register(self.close)
-        number = len(self.by_number) + 1
+        number = next(self._numbers)
         self.by_number[number] = job
         return number
 

@@ -43,7 +43,8 @@ class CallContext:
     # Raises `ToolError` to refuse. For a command, it says where that may run.
     permit: Callable[[Action], Executor | None] = _ignore
     memory: FileMemory | None = None  # the caller's, in place of the tool's own
-    observing: Callable[[], AbstractContextManager[None]] = contextlib.nullcontext
+    # Records what changes in its block. A command gives it its witness.
+    observing: Callable[..., AbstractContextManager[object]] = contextlib.nullcontext
     on_output: Callable[[str], None] = _ignore
     executor: Executor = field(default_factory=Plain)
     output_limit: int = MAX_OUTPUT_CHARS

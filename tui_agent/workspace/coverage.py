@@ -12,14 +12,21 @@ from tui_agent.workspace.disk import MAX_FILE_BYTES, MEGABYTE, Disk
 from tui_agent.workspace.paths import Workspace
 
 VERSION_CONTROL = frozenset({".git", ".hg", ".jj", ".svn"})
-REGENERATED = frozenset(
+_CACHES = frozenset(
     {
-        *("node_modules", ".next", ".nuxt", ".parcel-cache", ".turbo", ".gradle", ".cache"),
-        *(".venv", "__pycache__", ".mypy_cache", ".pytest_cache", ".ruff_cache", ".tox", ".nox"),
+        *(".next", ".nuxt", ".parcel-cache", ".turbo", ".vite", ".gradle", ".cache"),
+        *("__pycache__", ".mypy_cache", ".pytest_cache", ".ruff_cache", ".tox", ".nox"),
     }
 )
+_PACKAGES = frozenset({"node_modules", ".venv"})
+REGENERATED = _CACHES | _PACKAGES
 REGENERATED_MARKERS = ("pyvenv.cfg", "CACHEDIR.TAG")
+
+# Why something is left out.
 OWNED_BY_VERSION_CONTROL = "version control data"
+CACHE = "a folder that tools regenerate"
+INSTALLED = "installed packages"
+OVER_BUDGET = "over the workspace's size budget"
 
 Positive = Annotated[float, Meta(gt=0)]
 
@@ -37,15 +44,20 @@ def too_broad(root: Path) -> bool:
     return Path.home().resolve().is_relative_to(root)
 
 
+def is_cache(path: str) -> bool:
+    """Whether it is or lies in a folder that nobody would miss, as far as its name tells."""
+    return not _CACHES.isdisjoint(path.split("/"))
+
+
 class Survey:
     """A walk that names the folders it stays out of."""
 
-    def __init__(self, workspace: Workspace) -> None:
-        self.disk = Disk(workspace.root)
+    def __init__(self, workspace: Workspace, elsewhere: Path | None = None) -> None:
+        self.disk = Disk(elsewhere or workspace.root)
         self._own = {
             workspace.relative(own)
             for own in workspace.own_folders
-            if own.is_relative_to(workspace.root)
+            if own.is_relative_to(workspace.root) and not elsewhere
         }
 
     def why_skipped(self, path: str, status: os.stat_result) -> str | None:
@@ -59,10 +71,11 @@ class Survey:
         folder = self.disk.absolute(path)
         if not os.access(folder, os.R_OK | os.X_OK):
             return "not readable"
-        markers = (os.path.join(folder, marker) for marker in REGENERATED_MARKERS)
-        if name in REGENERATED or any(map(os.path.exists, markers)):
-            return "a folder that tools regenerate"
-        return None
+        if name in _CACHES:
+            return CACHE
+        if name in _PACKAGES or os.path.exists(os.path.join(folder, "pyvenv.cfg")):
+            return INSTALLED
+        return CACHE if os.path.exists(os.path.join(folder, "CACHEDIR.TAG")) else None
 
     def walk(self, top: str) -> Iterator[tuple[str, os.stat_result, str | None]]:
         """`top` and all under it, each with its status and the reason it is skipped, if any."""

@@ -239,7 +239,18 @@ def lower_priority() -> None:
 
 def shell_name() -> str:
     """Models write POSIX shell, so the user's own shell, which may be fish, is not used."""
-    return "bash" if shutil.which("bash") else "cmd" if sys.platform == "win32" else "sh"
+    if sys.platform == "win32":
+        return git_bash(os.environ) or "cmd"
+    return "bash" if shutil.which("bash") else "sh"
+
+
+def git_bash(env: Mapping[str, str]) -> str | None:
+    """By its path: on Windows a bare `bash` starts WSL, which is another machine."""
+    folders = [Path(each) for each in env.get("PATH", "").split(os.pathsep) if os.path.isabs(each)]
+    homes = [home for at in folders if (at / "git.exe").is_file() for home in at.parents[:2]]
+    homes += [Path(env[name], "Git") for name in ("PROGRAMFILES",) if name in env]
+    homes += [Path(env[name], "Programs", "Git") for name in ("LOCALAPPDATA",) if name in env]
+    return next((str(bash) for at in homes if (bash := at / "bin" / "bash.exe").is_file()), None)
 
 
 def start_process(

@@ -3,6 +3,7 @@
 import contextlib
 import logging
 import os
+import sys
 import tempfile
 import threading
 import time
@@ -11,7 +12,7 @@ from collections.abc import Callable
 from watchdog import events
 from watchdog.observers import Observer
 
-from tui_agent.workspace.coverage import REGENERATED, REGENERATED_MARKERS, VERSION_CONTROL
+from tui_agent.workspace.coverage import REGENERATED, REGENERATED_MARKERS, VERSION_CONTROL, is_cache
 from tui_agent.workspace.paths import Workspace
 from tui_agent.workspace.system import open_unnamed_file
 
@@ -19,6 +20,8 @@ _EVERYTHING = ""
 _MARKER_PREFIX = ".tui-agent-marker-"
 _MARKER_SECONDS = 0.25  # a move out of the tree stalls events for twice this; a walk is quicker
 _MISSES_BEFORE_GIVING_UP = 3
+# FSEvents tells of a write only once the file is closed, and watchdog not of the events it loses.
+MISSES_SOME = sys.platform == "darwin"
 _MOST_PATHS = 50_000
 _STORM = 2500  # events in one second
 _KINDS: list[type[events.FileSystemEvent]] = [
@@ -37,7 +40,9 @@ class _Complaints(logging.Handler):
         self._on_blind = on_blind
 
     def emit(self, record: logging.LogRecord) -> None:
-        if str(record.msg).startswith("Unable to"):
+        # By the error that it carries, since the words may change.
+        carried = record.args if isinstance(record.args, tuple) else ()
+        if any(isinstance(each, OSError) for each in (*carried, *(record.exc_info or ()))):
             self._on_blind(record.getMessage())
 
 
@@ -52,7 +57,7 @@ class Watcher(events.FileSystemEventHandler):
         self._complaints = _Complaints(self._go_blind)
         self._changed = threading.Condition()
         self._touched: set[str] = set()
-        self._markers_on_the_way: dict[str, int] = {}  # name to open descriptor
+        self._markers_on_the_way: dict[str, int | None] = {}  # name to open descriptor
         self._has_seen_a_marker = False
         self._sat_out_a_storm = False
         self._second, self._events_this_second = 0, 0
@@ -70,7 +75,7 @@ class Watcher(events.FileSystemEventHandler):
         self._observer.stop()
         with self._changed:
             while self._markers_on_the_way:
-                os.close(self._markers_on_the_way.popitem()[1])
+                self._drop_marker(next(iter(self._markers_on_the_way)))
             self._changed.notify_all()
 
     def take(self) -> set[str]:
@@ -83,6 +88,11 @@ class Watcher(events.FileSystemEventHandler):
         with self._changed:
             touched, self._touched = self._touched, set()
         return touched if caught_up else {_EVERYTHING, *touched}
+
+    def has_fewer_than(self, count: int) -> bool:
+        with self._changed:
+            is_all = self._sat_out_a_storm or _EVERYTHING in self._touched
+            return not is_all and len(self._touched) < count
 
     def put_back(self, paths: set[str]) -> None:
         with self._changed:
@@ -110,23 +120,27 @@ class Watcher(events.FileSystemEventHandler):
             return False
 
     def _send_marker(self) -> str:
-        # It stays open until seen, so that no later marker can have the same inode and name.
-        descriptor = open_unnamed_file(self._root)
-        named = None
-        if descriptor is None:
+        if (descriptor := open_unnamed_file(self._root)) is None:
+            # Closed at once, since some systems report nothing before that.
             descriptor, named = tempfile.mkstemp(prefix=_MARKER_PREFIX, dir=self._root)
+            os.close(descriptor)
+            with contextlib.suppress(OSError):
+                os.unlink(named)
+            self._markers_on_the_way[name := os.path.basename(named)] = None
+            return name
+        # It stays open until seen, so that no later marker can have the same inode and name.
         try:
-            name = os.path.basename(named) if named else f"#{os.fstat(descriptor).st_ino}"
+            name = f"#{os.fstat(descriptor).st_ino}"
             os.write(descriptor, b".")
         except OSError:
             os.close(descriptor)
             raise
-        finally:
-            if named:
-                with contextlib.suppress(OSError):
-                    os.unlink(named)
         self._markers_on_the_way[name] = descriptor
         return name
+
+    def _drop_marker(self, name: str) -> None:
+        if (descriptor := self._markers_on_the_way.pop(name)) is not None:
+            os.close(descriptor)
 
     def _is_storm(self) -> bool:
         if (second := int(time.monotonic())) != self._second:
@@ -148,8 +162,10 @@ class Watcher(events.FileSystemEventHandler):
                 continue
             path = absolute[len(self._prefix) :].replace(os.sep, "/")
             with self._changed:
-                if path in self._markers_on_the_way and isinstance(event, events.FileModifiedEvent):
-                    os.close(self._markers_on_the_way.pop(path))
+                if path in self._markers_on_the_way and (
+                    path.startswith(_MARKER_PREFIX) or isinstance(event, events.FileModifiedEvent)
+                ):
+                    self._drop_marker(path)
                     self._has_seen_a_marker = True
                     self._changed.notify_all()
                     continue
@@ -167,7 +183,7 @@ def _worth_a_look(path: str) -> str | None:
         if name in VERSION_CONTROL:
             return None
         if name in REGENERATED:
-            return "/".join(parts[:depth])
+            return None if is_cache(path) else "/".join(parts[:depth])
     if parts[-1] in REGENERATED_MARKERS:  # its folder may have left or entered coverage
         return "/".join(parts[:-1])
     return None if path.startswith(_MARKER_PREFIX) else path

@@ -1,22 +1,20 @@
 """The last known state of every path, against which changes are found.
 
 Past trees are read backwards from it, so whoever changes what an entry has `logged` must log
-an effect in the same write: a call's with `attribute`, any other with `log_outside`.
+an effect in the same write: `Blame` does, under the right author.
 """
 
 import os
 import time
-from collections.abc import Container, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 
 from tui_agent.history.log import journal
+from tui_agent.history.log.evidence import Evidence
 from tui_agent.history.log.records import OperationKind, Origin, Reversibility, Uncovered
-from tui_agent.history.store import blobs
 from tui_agent.history.store.database import Row, Store, state_columns, state_from
 from tui_agent.text.versions import ABSENT, FileState, Kind
-from tui_agent.workspace.coverage import Survey
 from tui_agent.workspace.disk import Reading, changed_before, signature
-from tui_agent.workspace.paths import ancestors
 from tui_agent.workspace.replace import Change
 
 # How the log has a file or folder whose contents are not stored.
@@ -95,25 +93,23 @@ def stored_bytes(store: Store) -> int:
     return int(store.value("SELECT total(size) FROM baseline"))
 
 
-def files_left_out(store: Store) -> int:
-    sql = (
-        "SELECT count(*) FROM baseline WHERE uncovered NOT NULL AND kind = 'file' AND hash IS NULL"
-    )
-    return int(store.value(sql))
+def left_out(store: Store) -> dict[str, tuple[int, str]]:
+    """The files whose bytes are not stored, each with its size and the reason."""
+    sql = """SELECT path, CAST(signature AS INTEGER), uncovered FROM baseline
+        WHERE uncovered NOT NULL AND kind = 'file'"""
+    return {os.fsdecode(path): (size, reason) for path, size, reason in store.rows(sql)}
 
 
-@dataclass(frozen=True, slots=True)
-class Suspect:
-    """The command that differences found now are put down to."""
-
-    call: int
-    since_ns: int
-    origin: Origin
+def largest(store: Store, above: int) -> list[tuple[str, int]]:
+    """The stored files that would give way first, with their sizes."""
+    sql = "SELECT path, size FROM baseline WHERE size > ? AND kind = 'file' ORDER BY size DESC"
+    return [(os.fsdecode(path), size) for path, size in store.rows(sql, above)]
 
 
 def begin_observing(store: Store, call: int) -> None:
     with store.write(durable=True):  # which also makes the baseline durable before it matters
-        store.rows("UPDATE calls SET observing_since = ? WHERE id = ?", time.time_ns(), call)
+        sql = "UPDATE calls SET observing_since = ? WHERE id = ?"
+        store.rows(sql, time.time_ns(), call)
 
 
 def end_observing(store: Store, calls: Iterable[int]) -> None:
@@ -132,7 +128,8 @@ def give_up_on(store: Store, calls: Sequence[int], reason: str) -> None:
         end_observing(store, calls)
 
 
-def _observing(store: Store) -> list[Row]:
+def open_commands(store: Store) -> list[Row]:
+    """Each call whose changes are still to be recorded, since when, and its owner."""
     return store.rows(
         "SELECT id, observing_since, owner FROM calls WHERE observing_since NOT NULL ORDER BY id"
     )
@@ -140,17 +137,11 @@ def _observing(store: Store) -> list[Row]:
 
 def abandoned_commands(store: Store) -> list[int]:
     """Calls that ended, by a crash or a fault, before their changes were recorded."""
-    return [call for call, _, owner in _observing(store) if not store.is_alive(owner)]
-
-
-def suspect(store: Store, finishing: int | None = None) -> Suspect | None:
-    """None while no command runs: a difference is then the user's."""
-    rows = _observing(store)
-    if not rows:
-        return None
-    call, since, owner = next((row for row in rows if row[0] == finishing), rows[0])
-    certain = len(rows) == 1 and store.is_alive(owner)
-    return Suspect(call, since, Origin.OBSERVED if certain else Origin.UNATTRIBUTED)
+    ended = [call for call, _, owner in open_commands(store) if not store.is_alive(owner)]
+    with Evidence(store.folder, store.workspace.root) as evidence:
+        if ended:
+            evidence.accounts([])
+        return [call for call in ended if call not in evidence.vouched]  # a job goes on
 
 
 def departed_hashes(store: Store) -> list[str]:
@@ -160,21 +151,6 @@ def departed_hashes(store: Store) -> list[str]:
         CROSS JOIN effects ON operation = o.id
         WHERE observing_since NOT NULL AND before_hash NOT NULL"""
     return [content_hash for (content_hash,) in store.rows(sql)]
-
-
-def attribute(
-    store: Store, to: Suspect, changes: Sequence[Change], uncovered: Sequence[Uncovered] = ()
-) -> None:
-    journal.note_uncovered(store, to.call, uncovered)
-    if changes:
-        journal.append_operation(
-            store,
-            OperationKind.COMMAND,
-            changes,
-            to.origin,
-            call=to.call,
-            content=lambda content_hash: blobs.get(store, content_hash),
-        )
 
 
 def whole_from(store: Store) -> int | None:
@@ -221,48 +197,3 @@ def log_outside(
     if changes:
         kind = OperationKind.OUTSIDE
         journal.append_operation(store, kind, changes, origin, call=call, turn=None)
-
-
-def follow(store: Store, changes: Sequence[Change], sizes: Mapping[str | None, int]) -> None:
-    """Take in our own write, so that no command is blamed for it. Call before logging it."""
-    running = suspect(store)
-    entries = {each.path: Entry(each.after, sizes.get(each.after.hash, 0)) for each in changes}
-    above = {folder for path in entries for folder in ancestors(path)}
-    folders = {folder: entry(store, folder) for folder in above}
-    # What the write replaced may be the user's work or a running command's, not yet seen.
-    missed: list[Change] = []
-    uncovered: list[Change] = []
-    if not running:
-        for path, state in _unseen_folders(store, folders, entries.keys()):
-            missed.append(Change(path, folders[path].logged, state))
-            entries[path] = Entry(state)
-    for change in changes:
-        was = entry(store, change.path)
-        if was.logged != change.before:
-            hidden = was.uncovered or any(folders[at].uncovered for at in ancestors(change.path))
-            (uncovered if hidden else missed).append(Change(change.path, was.logged, change.before))
-    log_outside(store, uncovered, Origin.UNCOVERED)
-    if running:
-        attribute(store, running, missed)
-    else:
-        log_outside(store, missed, Origin.USER)
-    save(store, entries)
-
-
-def _unseen_folders(
-    store: Store, known: Mapping[str, Entry], written: Container[str]
-) -> Iterator[tuple[str, FileState]]:
-    """The covered folders among `known` that have been made since the last scan."""
-    unseen = [
-        p for p, was in known.items() if was.state.kind is not Kind.FOLDER and p not in written
-    ]
-    if not unseen:
-        return
-    survey = Survey(store.workspace)
-    closed = {path for path, was in known.items() if was.is_skipped_folder}
-    for path in sorted(unseen):
-        found = survey.disk.read(path, -1)
-        if found.status is None or survey.why_skipped(path, found.status):
-            closed.add(path)
-        elif found.state.kind is Kind.FOLDER and closed.isdisjoint(ancestors(path)):
-            yield path, found.state

@@ -3,6 +3,7 @@
 import contextlib
 import subprocess
 import threading
+import time
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
@@ -10,17 +11,21 @@ from typing import TYPE_CHECKING
 import msgspec
 
 from tui_agent.errors import TuiAgentError
-from tui_agent.history.log import baseline, journal
-from tui_agent.history.log.records import Uncovered
-from tui_agent.history.observe.scan import Scan, TooManyFiles, scan_everything
+from tui_agent.history.log import baseline, evidence, git_moves
+from tui_agent.history.log.evidence import Line, Terms, Witness
+from tui_agent.history.observe import consumed
+from tui_agent.history.observe.scan import TOO_MANY_FILES, Scan, TooManyFiles, scan_everything
 from tui_agent.history.store.database import Store
 from tui_agent.interrupt import Interrupt
-from tui_agent.workspace.coverage import Budgets, too_broad
-from tui_agent.workspace.git import git_head
+from tui_agent.workspace.coverage import OVER_BUDGET, OWNED_BY_VERSION_CONTROL, Budgets, too_broad
+from tui_agent.workspace.disk import MEGABYTE
 from tui_agent.workspace.system import own_module
 
 if TYPE_CHECKING:
     from tui_agent.workspace.watcher import Watcher
+
+_FEW_PATHS = 50
+_PATIENCE_SECONDS = 0.5
 
 
 @dataclass(frozen=True, slots=True)
@@ -28,6 +33,26 @@ class Coverage:
     progress: float | None = 0.0  # of the first scan; None once it has ended
     problem: str | None = None  # why commands are not covered at all
     files_left_out: int = 0
+
+
+class _Walks:
+    """Rations walks of the whole tree that only might find something, by what they cost."""
+
+    def __init__(self) -> None:
+        self._due = 0.0
+
+    @property
+    def is_due(self) -> bool:
+        return time.monotonic() >= self._due
+
+    @contextlib.contextmanager
+    def one(self) -> Iterator[None]:
+        began = time.thread_time()
+        try:
+            yield
+        finally:
+            cost = time.thread_time() - began
+            self._due = 0.0 if cost < 0.05 else time.monotonic() + 30 * cost
 
 
 def _ignore(_: object) -> None:
@@ -48,10 +73,15 @@ class Recorder:
         self._changed = threading.Condition()
         self._scanning = threading.Lock()
         self._thread: threading.Thread | None = None
+        self._looking: threading.Thread | None = None
         self._closing = Interrupt()
         self._watcher: Watcher | None = None
         self._stored_bytes = 0
         self._outside_changes: set[str] = set()
+        self._has_too_many_files = False
+        self._walks = _Walks()
+        self._jobs: dict[int, Witness] = {}  # calls that have ended and may still write
+        self._to_witness: Line | None = None  # which keeps its process from ending
 
     def start(self) -> None:
         """Begin the baseline in the background, if that has not happened yet."""
@@ -63,9 +93,19 @@ class Recorder:
     def close(self) -> None:
         self._closing.set()
         with self._changed:  # which waits for a `start` on another thread
-            thread = self._thread
-        if thread:
+            threads = [self._thread, self._looking]
+        for thread in filter(None, threads):
             thread.join()
+        with self._scanning:  # for a `look` on another thread
+            pass
+        if self._jobs:
+            with contextlib.suppress(TuiAgentError, OSError):  # then the next start settles them
+                self._catch_up()
+                baseline.end_observing(self._store, self._jobs)
+        for each in (*self._jobs.values(), self._to_witness):
+            if each:
+                each.close()
+        self._jobs.clear()
         if self._watcher:
             self._watcher.stop()
 
@@ -88,9 +128,9 @@ class Recorder:
             self._watcher.start()
             self._scan_in_a_process()
             self._stored_bytes = baseline.stored_bytes(self._store)
-            problem, left_out = None, baseline.files_left_out(self._store)
+            problem, left_out = None, len(baseline.left_out(self._store))
         except (TuiAgentError, OSError) as error:
-            problem = str(error)
+            problem, self._has_too_many_files = str(error), isinstance(error, TooManyFiles)
         finally:
             self._report(Coverage(None, problem, left_out))
 
@@ -113,11 +153,11 @@ class Recorder:
             for line in process.stdout or ():
                 if line.startswith("!"):
                     failure = line[1:].strip().rstrip(".")
-                else:
+                elif line.endswith("\n"):  # or it was stopped in the middle of one
                     done, total = map(int, line.split())
                     self._report(Coverage(done / total))
         if process.returncode:
-            raise TuiAgentError(failure)
+            raise (TooManyFiles if process.returncode == TOO_MANY_FILES else TuiAgentError)(failure)
 
     def wait_until_ready(self, interrupt: Interrupt) -> None:
         def wake() -> None:
@@ -128,62 +168,145 @@ class Recorder:
         with interrupt.waking(wake), self._changed:
             self._changed.wait_for(lambda: self.coverage.progress is None or interrupt.is_set)
         interrupt.check()
+        if self._looking:
+            self._looking.join()
 
-    def _catch_up(self, finishing: int | None = None) -> list[str]:
+    def _catch_up(
+        self, finishing: int | None = None, *, walk: bool = False, knows: bool = True
+    ) -> Scan:
         assert self._watcher is not None
-        with self._scanning:
-            touched = self._watcher.take()
+        with self._scanning, self._walks.one() if walk else contextlib.nullcontext():
+            jobs = list(self._jobs)
+            touched = self._watcher.take() | ({""} if walk else set())
             try:
-                scan = Scan(self._store, self._budgets, self._stored_bytes, finishing)
+                scan = Scan(self._store, self._budgets, self._stored_bytes, finishing, knows=knows)
                 scan.run(touched)
             except BaseException:
                 self._watcher.put_back(touched)
                 raise
             self._stored_bytes = scan.stored_bytes
-            return scan.changed
+            with self._changed:
+                self._outside_changes.update(scan.by_user)
+            if ended := [call for call in jobs if call not in scan.still_running]:
+                baseline.end_observing(self._store, ended)
+                for call in ended:
+                    self._jobs.pop(call).close()
+            return scan
 
-    def outside_changes(self, *, look: bool) -> list[str]:
-        """Paths changed between commands, each told once. Never waits for the baseline."""
+    def look(self) -> None:
+        """Log what the user and any job have changed. Never waits for the baseline."""
         ready = self.coverage.progress is None and not self.coverage.problem
         # Without events a look is a whole walk, which only a command is worth.
-        if look and ready and self._watcher and not self._watcher.problem:
+        if ready and self._watcher and not (self._watcher.problem or self._closing.is_set):
             with contextlib.suppress(TuiAgentError, OSError):  # the next command will say so
-                self._outside_changes.update(self._catch_up())
-        paths, self._outside_changes = self._outside_changes, set()
+                self._catch_up()
+
+    def outside_changes(self, *, look: bool) -> list[str]:
+        """Paths that the user has changed, each told once. Many at a time are told later."""
+        if look and self._watcher:
+            is_quick = self._watcher.has_fewer_than(_FEW_PATHS)
+            with self._changed:
+                thread = self._looking
+                if not (self._closing.is_set or (thread and thread.is_alive())):
+                    thread = threading.Thread(target=self.look, name="look", daemon=True)
+                    thread.start()
+                    self._looking = thread
+            if thread and is_quick:
+                thread.join(_PATIENCE_SECONDS)
+        with self._changed:
+            paths, self._outside_changes = self._outside_changes, set()
         return sorted(paths)
 
-    @contextlib.contextmanager
-    def observing(self, call: int, interrupt: Interrupt) -> Iterator[None]:
-        """Record what changes on disk during the block as effects of `call`."""
-        self.wait_until_ready(interrupt)
-        store = self._store
-        if problem := self.coverage.problem or self._problem_in(self._catch_up_before_command):
-            baseline.give_up_on(store, [call], problem)
-            yield
-            return
-        head = git_head(store.workspace.root)
-        baseline.begin_observing(store, call)
-        try:
-            yield
-        finally:
-            # If the store fails the call stays open, and a later scan records what differs.
-            if problem := self._problem_in(lambda: self._catch_up(call)):
-                baseline.give_up_on(store, [call], problem)
-            if (now := git_head(store.workspace.root)) != head:
-                moved = f"git's HEAD moved from {head or 'none'} to {now or 'none'}, and will stay"
-                journal.note_uncovered(store, call, [Uncovered(".git/HEAD", moved)])
-            baseline.end_observing(store, [call])
+    def unkept(self, *, witnessed: bool) -> list[str]:
+        """What a confined command could destroy for good. "" is the whole workspace.
 
-    def _catch_up_before_command(self) -> None:
+        Call it once the baseline is ready. A witness keeps a file first, or refuses the write.
+        """
+        if self.coverage.problem or self.coverage.progress is not None:
+            return [""]
+        files = () if witnessed else baseline.left_out(self._store).items()
+        return [path for path, (size, why) in files if size and why != OWNED_BY_VERSION_CONTROL]
+
+    @contextlib.contextmanager
+    def observing(
+        self, call: int, interrupt: Interrupt, witness: Witness | None = None
+    ) -> Iterator[None]:
+        """Record what `call` changes: as the witness tells, or all that changes in the block."""
+        from tui_agent.workspace import watcher
+
+        self.wait_until_ready(interrupt)
+        store, since_ns = self._store, time.time_ns()
+        self._regain_coverage()
+        # At both ends or neither, or the command would be blamed for what was missed before it.
+        walk = watcher.MISSES_SOME and self._walks.is_due
+        problem = self.coverage.problem or self._problem_in(lambda: self._catch_up_before(walk))
+        folder = store.workspace.working_dir
+        with git_moves.around(store, call), consumed.watching(store, call, folder):
+            if problem:
+                baseline.give_up_on(store, [call], problem)
+                try:
+                    yield
+                finally:
+                    self._regain_coverage()
+                return
+            if witness and not witness.follow(store, self._terms(call, since_ns)):
+                witness = None
+            try:
+                if witness:
+                    self._keep_the_witness()
+                baseline.begin_observing(store, call)
+                try:
+                    yield
+                finally:
+                    self._finish(call, witness, walk)
+            finally:
+                if witness and call not in self._jobs:
+                    witness.close()
+
+    def _terms(self, call: int, since_ns: int) -> Terms:
+        left_out = baseline.left_out(self._store).values()
+        sizes = [size for size, reason in left_out if reason == OVER_BUDGET]
+        stored_below = min([int(self._budgets.file_mb * MEGABYTE) + 1, *sizes])
+        room = int(self._budgets.store_mb * MEGABYTE / 2)
+        return Terms(call, since_ns, stored_below, room, msgspec.json.encode(self._budgets))
+
+    def _keep_the_witness(self) -> None:
+        with self._changed:
+            earlier = self._to_witness
+            self._to_witness = evidence.connect(self._store.folder, self._store.workspace.root)
+        if earlier:
+            earlier.close()
+
+    def _catch_up_before(self, walk: bool) -> None:
         if baseline.abandoned_commands(self._store):
             scan_everything(self._store, self._budgets)
-        self._outside_changes.update(self._catch_up())
+        self._catch_up(walk=walk)
+
+    def _finish(self, call: int, witness: Witness | None, walk: bool) -> None:
+        def catch_up() -> None:
+            running = self._catch_up(call, walk=walk).still_running
+            if witness and not witness.is_over and call in running:
+                self._jobs[call] = witness
+
+        # If the store fails the call stays open, and a later scan records what differs.
+        if problem := self._problem_in(catch_up):
+            baseline.give_up_on(self._store, [call], problem)
+        elif call not in self._jobs:
+            baseline.end_observing(self._store, [call])
+
+    def _regain_coverage(self) -> None:
+        if self._has_too_many_files and self._walks.is_due:
+            self._stored_bytes = baseline.stored_bytes(self._store)
+            if not self._problem_in(lambda: self._catch_up(walk=True, knows=False)):
+                self._has_too_many_files = False
+                self._report(Coverage(None, None, len(baseline.left_out(self._store))))
 
     def _problem_in(self, scan: Callable[[], object]) -> str | None:
         """A tree that cannot be scanned must not stop commands: one of them may be the cure."""
         try:
             scan()
         except TooManyFiles as error:
+            self._has_too_many_files = True
             self._report(Coverage(None, str(error)))
             return str(error)
         except OSError as error:

@@ -10,7 +10,7 @@ from pathlib import Path
 import msgspec
 
 from tui_agent.errors import TuiAgentError
-from tui_agent.history.observe.scan import scan_everything
+from tui_agent.history.observe.scan import TOO_MANY_FILES, TooManyFiles, scan_everything
 from tui_agent.history.store.database import Store
 from tui_agent.history.write.prune import prune_if_due
 from tui_agent.workspace.coverage import Budgets
@@ -28,7 +28,7 @@ def main(root: str, data_folder: str, budgets_json: str) -> int:
         scan_everything(store, budgets, lambda done, total: print(done, total, flush=True))
     except (TuiAgentError, OSError) as error:
         print("!", error, flush=True)
-        return 1
+        return TOO_MANY_FILES if isinstance(error, TooManyFiles) else 1
     return 0
 
 

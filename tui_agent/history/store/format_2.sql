@@ -50,6 +50,8 @@ CREATE INDEX git_moves_by_turn ON git_moves (turn);
 -- Paths that end in ".git".
 CREATE INDEX baseline_repositories ON baseline (path) WHERE substr(path, -4) = x'2e676974';
 
+CREATE INDEX baseline_left_out ON baseline (kind) WHERE uncovered IS NOT NULL;
+
 CREATE INDEX operations_by_call ON operations (call, turn);
 
 DROP INDEX effects_by_path;

@@ -1,0 +1,1 @@
+"""Who wrote what: on Linux, the kernel reports each write of a command before it happens."""

@@ -1,0 +1,202 @@
+"""The witness's process: one for a workspace, so that it never competes with the screen.
+
+Arguments: the root, the data folder, the store's folder, the socket's name and its descriptor.
+
+A stopped call fails once nobody holds its filter's descriptor. So this stays for as long as any
+process under a filter does, and a second process, the guard, lets all calls by if this one dies.
+"""
+
+import contextlib
+import gc
+import os
+import resource
+import select
+import signal
+import socket
+import sys
+import time
+from pathlib import Path
+from typing import Any
+
+from tui_agent.execution.witness import kernel
+from tui_agent.execution.witness.ledger import Command, Ledger
+from tui_agent.execution.witness.writes import Writes
+from tui_agent.history.log.evidence import Line, Terms
+from tui_agent.workspace.paths import Workspace
+
+assert sys.platform == "linux"
+
+_TICK_SECONDS = 0.02
+_RESTING_TICK_SECONDS = 0.1  # while a job runs and opens nothing
+_BUSY_AGE_SECONDS = 0.25  # a busy command is slowed only for what has lain so long
+
+
+class Listener:
+    def __init__(
+        self, workspace: Workspace, folder: Path, door: socket.socket, guard: Line
+    ) -> None:
+        self._door, self._guard = door, guard
+        self._ledger = Ledger(workspace.root, folder)
+        self._writes = Writes(workspace, self._ledger, NOTICES)
+        self._poll = select.poll()
+        self._poll.register(door, select.POLLIN)
+        self._lines: dict[int, Line] = {}
+        self._commands: dict[int, Command] = {}  # by line
+        self._filters: dict[int, Command] = {}
+        self._budgets = b""
+
+    def serve(self) -> None:
+        self._admit()
+        tick_at = heard_at = time.monotonic()
+        while self._lines or self._filters:
+            is_idle = self._ledger.is_settled and not self._filters
+            wait = None if is_idle else max(0, tick_at - time.monotonic()) * 1000
+            for descriptor, event in self._poll.poll(wait):
+                if command := self._filters.get(descriptor):
+                    self._hear(descriptor, command, event)
+                    heard_at = time.monotonic()
+                elif descriptor in self._lines:
+                    self._talk(descriptor)
+                elif descriptor == self._door.fileno():
+                    self._admit()
+            if (now := time.monotonic()) >= tick_at:
+                self._writes.forget_folders()  # anyone may have moved one
+                quiet = now - heard_at
+                is_busy = quiet < _TICK_SECONDS / 2
+                is_behind = self._ledger.settle(_BUSY_AGE_SECONDS if is_busy else _TICK_SECONDS)
+                pause = _TICK_SECONDS if quiet < 1 else _RESTING_TICK_SECONDS
+                tick_at = time.monotonic() + (0 if is_behind and not is_busy else pause)
+
+    def _hear(self, descriptor: int, command: Command, event: int) -> None:
+        if not event & select.POLLIN:
+            self._drop_filter(descriptor)
+        elif notice := NOTICES.receive(descriptor):
+            error = 0 if command.is_released else self._writes.hear(command, notice)
+            NOTICES.answer(descriptor, error)
+
+    def _drop_filter(self, descriptor: int) -> None:
+        self._filters.pop(descriptor).is_running = False
+        self._poll.unregister(descriptor)
+        os.close(descriptor)
+
+    def _admit(self) -> None:
+        line = Line(self._door.accept()[0])
+        self._lines[line.socket.fileno()] = line
+        self._poll.register(line.socket, select.POLLIN)
+        with contextlib.suppress(OSError):
+            line.send(os.getpid())
+
+    def _talk(self, descriptor: int) -> None:
+        line = self._lines[descriptor]
+        try:
+            request, descriptors = line.receive()
+            answer = self._answer(descriptor, request, descriptors)
+            line.send(answer, [self._ledger.spool.fileno()] if request[0] == "report" else [])
+        except OSError:
+            self._poll.unregister(descriptor)
+            self._lines.pop(descriptor).close()
+            if command := self._commands.pop(descriptor, None):
+                command.is_released = True
+                if not self._commands:
+                    self._ledger.rest()
+
+    def _answer(self, line: int, request: Any, descriptors: list[int]) -> Any:
+        match request:
+            case "follow", terms, confined:
+                self._commands[line] = Command(Terms(*terms), confined)
+                self._budgets = self._commands[line].terms.budgets
+            case ("filter",):
+                (descriptor,) = descriptors
+                self._filters[descriptor] = self._commands[line]
+                self._poll.register(descriptor, select.POLLIN)
+                with contextlib.suppress(OSError):
+                    self._guard.send(None, descriptors)
+            case ("refused",):
+                return list(dict.fromkeys(self._commands[line].refused))
+            case ("report",):
+                return self._report()
+            case "accounts", paths:
+                commands = self._commands.values()
+                return (
+                    self._ledger.accounts(paths),
+                    {each.terms.call for each in commands if each.is_vouched_for},
+                    {inode: each.terms.call for each in commands for inode in each.hard_links},
+                )
+            case "forget", looked_at:
+                self._ledger.forget(looked_at)
+        return None
+
+    def _report(self) -> tuple[Any, ...]:
+        for descriptor, event in self._poll.poll(0):
+            if descriptor in self._filters and not event & select.POLLIN:
+                self._drop_filter(descriptor)
+        calls = {command.terms.call: command for command in self._commands.values()}
+        brought_in = [
+            (call, source, path)
+            for call, command in calls.items()
+            for source, path in self._writes.brought_in(command).items()
+        ]
+        return (
+            *self._ledger.report(),
+            {call for call, command in calls.items() if command.is_running},
+            brought_in,
+            self._budgets,
+        )
+
+
+def stand_guard(listener: Line) -> None:
+    poll = select.poll()
+    poll.register(listener.socket, select.POLLIN)
+    filters: set[int] = set()
+    is_relieved = False
+    while filters or not is_relieved:
+        for descriptor, event in poll.poll():
+            if descriptor not in filters:
+                try:
+                    (new,) = listener.receive()[1]
+                except OSError:
+                    is_relieved = True
+                    poll.unregister(descriptor)
+                    for each in filters:
+                        NOTICES.answer(each)  # the one that it died with
+                        poll.modify(each, select.POLLIN)
+                else:
+                    filters.add(new)
+                    poll.register(new, 0)
+            elif not event & select.POLLIN:
+                filters.remove(descriptor)
+                poll.unregister(descriptor)
+                os.close(descriptor)
+            elif NOTICES.receive(descriptor):
+                NOTICES.answer(descriptor)
+
+
+NOTICES = kernel.Notices()
+
+
+def main(root: str, data_folder: str, folder: str, name: str, descriptor: str) -> None:
+    # SIGIO comes when someone opens a file while we ask whether it is open.
+    for each in (signal.SIGTERM, signal.SIGHUP, signal.SIGINT, signal.SIGIO):
+        signal.signal(each, signal.SIG_IGN)
+    most = resource.getrlimit(resource.RLIMIT_NOFILE)[1]
+    resource.setrlimit(resource.RLIMIT_NOFILE, (most, most))
+    gc.disable()  # its pauses would be the command's, and nothing here forms a cycle for long
+    door = socket.socket(fileno=int(descriptor))
+    to_guard, to_listener = socket.socketpair()
+    if os.fork():  # whoever started us waits for this, and is left with no child
+        os._exit(0)
+    if not os.fork():
+        door.close()
+        to_guard.close()
+        stand_guard(Line(to_listener))
+        os._exit(0)
+    to_listener.close()
+    workspace = Workspace(root, data=Path(data_folder))
+    Listener(workspace, Path(folder), door, Line(to_guard)).serve()
+    with contextlib.suppress(OSError):
+        os.unlink(os.path.join(folder, name))
+    os._exit(0)
+
+
+if __name__ == "__main__":
+    main(*sys.argv[1:])

@@ -1,0 +1,298 @@
+"""From a stopped call to the paths of the workspace that it is about to change."""
+
+import contextlib
+import errno
+import os
+import stat
+import sys
+from pathlib import Path
+from typing import NamedTuple
+
+from tui_agent.errors import TuiAgentError
+from tui_agent.execution.witness import kernel
+from tui_agent.execution.witness.kernel import Act
+from tui_agent.execution.witness.ledger import CannotKeep, Command, Ledger, Status
+from tui_agent.workspace.coverage import Survey, is_cache
+from tui_agent.workspace.disk import changed_before
+from tui_agent.workspace.paths import Workspace, ancestors
+
+assert sys.platform == "linux"
+
+_CREATING = os.O_WRONLY | os.O_CREAT | os.O_TRUNC
+_NO_REPLACE, _EXCHANGE = 1, 2
+_MOST_LINKS = 40
+# The call itself will fail with these too.
+_HOPELESS = (errno.ENOENT, errno.ENOTDIR, errno.EACCES, errno.ELOOP, errno.EFAULT, errno.ESRCH)
+
+
+class _Place(NamedTuple):
+    seen_as: str  # through /proc, and so as the command sees it
+    status: Status
+    path: str | None  # None unless it is covered
+    uncovered_folder: str | None = None
+
+
+class Writes:
+    def __init__(self, workspace: Workspace, ledger: Ledger, notices: kernel.Notices) -> None:
+        self._workspace, self._ledger, self._notices = workspace, ledger, notices
+        self._prefix = os.path.join(workspace.root, "")
+        self._shapes = kernel.shapes(kernel.MACHINE)
+        # By device and inode: a covered folder's path and a slash, or the uncovered one above it.
+        self._folders: dict[tuple[int, int], tuple[str | None, str | None]] = {}
+        self._skipped: dict[str, bool] = {}
+
+    def forget_folders(self) -> None:
+        self._folders.clear()
+        self._skipped.clear()
+        self._ledger.folders_moved = False
+
+    def hear(self, command: Command, notice: tuple[int, ...]) -> int:
+        """Enter the call in the ledger. Returns the error to fail it with, or 0."""
+        try:
+            self._hear(command, notice)
+        except CannotKeep as refusal:
+            command.refused.append(str(refusal))
+            return errno.EROFS
+        except (OSError, TuiAgentError) as error:
+            code = getattr(error, "errno", None)
+            # Where only a parent may read a process, the owner of its namespace still may. So
+            # all that we miss of a sandbox is its setting up.
+            is_setup = code == errno.EPERM and command.confined and _shares_our_users(notice[0])
+            command.is_vouched_for &= code in _HOPELESS or is_setup
+        return 0
+
+    def brought_in(self, command: Command) -> dict[str, str]:
+        """What it took from a place that is not covered, and where that is now, or ""."""
+        present = {
+            source: path
+            for path, (source, _) in command.brought_in.items()
+            if os.path.lexists(self._prefix + path) and not os.path.lexists(source)
+        }
+        return dict.fromkeys(command.used_up, "") | present
+
+    def _hear(self, command: Command, notice: tuple[int, ...]) -> None:
+        thread, number, *arguments = notice
+        act, where, flags_at, target = self._shapes[number]
+        flags = 0 if flags_at is None else arguments[flags_at]
+        if act is Act.OPEN_HOW:
+            act, flags = Act.OPEN, self._notices.number(thread, flags)
+            if not flags & kernel.WRITING:
+                return
+        self._ledger.begin(thread, number)
+        if self._ledger.folders_moved:
+            self.forget_folders()
+        if act is Act.OPEN:
+            flags = flags or _CREATING
+            follow = not flags & (os.O_NOFOLLOW | os.O_EXCL)
+        else:
+            follow = act is Act.CHMOD or act is Act.TRUNCATE
+        if not (place := self._place(thread, arguments, where, follow)):
+            return
+        if act is Act.OPEN:
+            self._open(command, place, flags)
+        elif act is Act.MAKE:
+            if not place.status:
+                self._touch(command, place)
+        elif act is Act.REMOVE:
+            self._remove(command, place)
+        elif act is Act.CHMOD or act is Act.TRUNCATE:
+            if place.status:
+                self._change_in_place(command, place, destroys=act is Act.TRUNCATE)
+        elif to := self._place(thread, arguments, target, follow=False):
+            if act is Act.LINK:
+                self._link(command, place, to)
+            elif place.status and not (to.status and flags & _NO_REPLACE):
+                self._rename(command, place, to, replaces=not flags & _EXCHANGE)
+                if flags & _EXCHANGE and to.status:
+                    self._rename(command, to, place, replaces=False)
+
+    # Where it is
+
+    def _place(
+        self, thread: int, arguments: list[int], where: tuple[int | None, int | None], follow: bool
+    ) -> _Place | None:
+        folder_at, name_at = where
+        descriptor = -1 if folder_at is None else arguments[folder_at] & 0xFFFFFFFF
+        is_open = 0 <= descriptor < 2**31
+        base = f"/proc/{thread}/fd/{descriptor}" if is_open else f"/proc/{thread}/cwd"
+        name = "" if name_at is None else self._notices.text(thread, arguments[name_at])
+        if name == "/dev/null":
+            return None
+        name = name or os.readlink(base)
+        for _ in range(_MOST_LINKS):
+            seen_as = (_absolute(thread, name) if name[0] == "/" else f"{base}/{name}").rstrip("/")
+            above, _, last = seen_as.rpartition("/")
+            if last in (".", ".."):
+                name = _real_path(seen_as)
+                continue
+            try:
+                status = os.lstat(seen_as)
+            except FileNotFoundError:
+                status = None
+            if follow and status and stat.S_ISLNK(status.st_mode):
+                base, name = above, os.readlink(seen_as)
+                continue
+            found = os.stat(above)
+            if (known := self._folders.get(key := (found.st_dev, found.st_ino))) is None:
+                known = self._folders[key] = self._meet(above, found)
+            folder, uncovered = known
+            return _Place(seen_as, status, None if folder is None else folder + last, uncovered)
+        return None
+
+    def _meet(self, seen_as: str, found: os.stat_result) -> tuple[str | None, str | None]:
+        real = os.path.join(_real_path(seen_as), "")
+        # A sandbox may show something else at the workspace's path.
+        if not real.startswith(self._prefix) or not os.path.samestat(found, os.stat(real)):
+            return None, None
+        folder = real[len(self._prefix) : -1]
+        for above in reversed([folder, *ancestors(folder)] if folder else []):
+            if above not in self._skipped:
+                status = os.lstat(self._prefix + above)
+                self._skipped[above] = bool(Survey(self._workspace).why_skipped(above, status))
+            if self._skipped[above]:
+                return None, None if is_cache(folder) else above
+        self._ledger.watch(folder)
+        return folder and f"{folder}/", None
+
+    # What it does
+
+    def _touch(self, command: Command, place: _Place) -> None:
+        if place.path:
+            self._ledger.announce(place.path, command, place.status)
+        elif place.uncovered_folder and not is_cache(place.seen_as.rpartition("/")[2]):
+            self._ledger.inside_uncovered(place.uncovered_folder, command)
+
+    def _open(self, command: Command, place: _Place, flags: int) -> None:
+        if status := place.status:
+            is_futile = (
+                flags & os.O_EXCL and flags & os.O_CREAT
+            ) or not flags & kernel.WRITING & ~os.O_CREAT
+            if is_futile or not stat.S_ISREG(status.st_mode):
+                return
+            if place.path and not os.access(place.seen_as, os.W_OK):
+                return
+        elif not flags & os.O_CREAT:
+            return
+        destroys = bool(flags & os.O_TRUNC or not flags & os.O_APPEND)
+        closes = 1 if flags & (os.O_WRONLY | os.O_RDWR) else 0
+        self._change_in_place(command, place, destroys=destroys, closes=closes)
+
+    def _change_in_place(
+        self, command: Command, place: _Place, *, destroys: bool, closes: int = 0
+    ) -> None:
+        _, status, path, _ = place
+        if path:
+            trace = self._ledger.announce(path, command, status, destroys=destroys, opens=closes > 0)
+            trace.closes += closes
+            if not status:
+                command.made[path.rpartition("/")[2]] = path
+            elif destroys:
+                _use_up(command, path, status)
+        else:
+            self._touch(command, place)
+        if status and status.st_nlink > 1 and stat.S_ISREG(status.st_mode):
+            command.hard_links.add(status.st_ino)
+
+    def _remove(self, command: Command, place: _Place) -> None:
+        seen_as, status, path, uncovered_folder = place
+        if not status:
+            return
+        if stat.S_ISDIR(status.st_mode):
+            self._ledger.folders_moved = True
+        if path:
+            self._ledger.announce(path, command, status, destroys=True).moves += 1
+            _use_up(command, path, status)
+        elif uncovered_folder:
+            self._touch(command, place)
+        elif (copy := command.made.get(seen_as.rpartition("/")[2])) and (
+            os.lstat(self._prefix + copy).st_size == status.st_size
+        ):
+            _bring_in(command, place, copy)  # a move by other means, as rsync's
+
+    def _link(self, command: Command, source: _Place, target: _Place) -> None:
+        if target.status:
+            return
+        if source.path and source.status:  # the new name is a way to overwrite it
+            self._ledger.announce(source.path, command, source.status, destroys=True)
+        self._touch(command, target)
+
+    def _rename(self, command: Command, source: _Place, target: _Place, *, replaces: bool) -> None:
+        assert source.status is not None
+        left = arrived = None
+        if source.path:
+            left = self._ledger.announce(source.path, command, source.status, keeps=True)
+        if target.path:
+            arrived = self._ledger.announce(target.path, command, target.status, destroys=replaces)
+            arrived.moves += 1
+            if target.status and replaces:
+                _use_up(command, target.path, target.status)
+            command.made[target.path.rpartition("/")[2]] = target.path
+            if not source.path:
+                _bring_in(command, source, target.path)
+            elif source.path in command.brought_in:
+                command.brought_in[target.path] = command.brought_in[source.path]
+        if left:
+            left.moves, left.moved_to = left.moves + 1, arrived
+            if arrived:
+                arrived.closes += left.closes
+        for place in (source, target):
+            if not place.path:
+                self._touch(command, place)
+        if stat.S_ISDIR(source.status.st_mode):
+            self._ledger.folders_moved = True
+            if source.path or target.path:
+                self._rename_contents(command, source, target)
+
+    def _rename_contents(self, command: Command, source: _Place, target: _Place) -> None:
+        """All that a folder holds moves with it, and causes no event."""
+        if source.path:
+            survey, top = Survey(self._workspace), source.path
+        else:
+            above, _, top = source.seen_as.rpartition("/")
+            survey = Survey(self._workspace, Path(above))
+        for path, status, skipped in survey.walk(top):
+            if source.path and not skipped and stat.S_ISDIR(status.st_mode):
+                self._ledger.watch(path)
+            if path == top:
+                continue
+            left = self._ledger.announce(path, command, status) if source.path else None
+            if target.path:
+                arrived = self._ledger.announce(target.path + path[len(top) :], command, None)
+                arrived.closes += left.closes if left else 0
+
+
+def _absolute(thread: int, name: str) -> str:
+    for own, theirs in (("/proc/self/", ""), ("/proc/thread-self/", ""), ("/dev/fd/", "fd/")):
+        if name.startswith(own):
+            return f"/proc/{thread}/{theirs}{name[len(own) :]}"
+    return f"/proc/{thread}/root{name}" if name.strip("/") else f"/proc/{thread}/root/dev/null"
+
+
+def _shares_our_users(thread: int) -> bool:
+    try:
+        return os.readlink(f"/proc/{thread}/ns/user") == os.readlink("/proc/self/ns/user")
+    except OSError:
+        return False
+
+
+def _real_path(seen_as: str) -> str:
+    descriptor = os.open(seen_as, os.O_PATH)
+    try:
+        return os.readlink(f"/proc/self/fd/{descriptor}")
+    finally:
+        os.close(descriptor)
+
+
+def _bring_in(command: Command, source: _Place, path: str) -> None:
+    # In a sandbox, all that can be moved in is its own scratch.
+    status = source.status
+    if status and not command.confined and changed_before(status, command.terms.since_ns):
+        above, _, name = source.seen_as.rpartition("/")
+        with contextlib.suppress(OSError):
+            command.brought_in[path] = os.path.join(_real_path(above), name), status.st_size
+
+
+def _use_up(command: Command, path: str, status: os.stat_result) -> None:
+    source, size = command.brought_in.get(path, ("", -1))
+    if size == status.st_size and not os.path.lexists(source):
+        command.used_up.add(source)
