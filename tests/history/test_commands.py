@@ -7,7 +7,7 @@ from pathlib import Path
 
 import pytest
 
-from tests.support.project import Project, numbered, wait_for
+from tests.support.project import Project, numbered
 from tui_agent.history.log.diffs import diffs_of
 from tui_agent.history.log.records import Origin, Reversibility, Status
 from tui_agent.interrupt import Interrupt

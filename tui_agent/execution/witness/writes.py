@@ -182,7 +182,9 @@ class Writes:
     ) -> None:
         _, status, path, _ = place
         if path:
-            trace = self._ledger.announce(path, command, status, destroys=destroys, opens=closes > 0)
+            trace = self._ledger.announce(
+                path, command, status, destroys=destroys, opens=closes > 0
+            )
             trace.closes += closes
             if not status:
                 command.made[path.rpartition("/")[2]] = path

@@ -245,7 +245,10 @@ class Blame:
             return new.uncovered
         # Deleting what was only moved here would not put it back where it came from.
         if status and (
-            (changed_before(status, self._since[call]) and new.state.hash not in self._departed_hashes)
+            (
+                changed_before(status, self._since[call])
+                and new.state.hash not in self._departed_hashes
+            )
             or identity(signature(status)) in self._departed_unstored
         ):
             return _MOVED_IN

@@ -193,6 +193,14 @@ class Recorder:
                     self._jobs.pop(call).close()
             return scan
 
+    def catch_up(self, interrupt: Interrupt) -> None:
+        """Bring the record level with the disk, whatever that takes."""
+        from tui_agent.workspace import watcher
+
+        self.wait_until_ready(interrupt)
+        if problem := self._prepare_for_command(watcher.MISSES_SOME):
+            raise TuiAgentError(f"The workspace is not on the record, as {problem}.")
+
     def look(self) -> None:
         """Log what the user and any job have changed. Never waits for the baseline."""
         ready = self.coverage.progress is None and not self.coverage.problem
@@ -236,10 +244,9 @@ class Recorder:
 
         self.wait_until_ready(interrupt)
         store, since_ns = self._store, time.time_ns()
-        self._regain_coverage()
         # At both ends or neither, or the command would be blamed for what was missed before it.
         walk = watcher.MISSES_SOME and self._walks.is_due
-        problem = self.coverage.problem or self._problem_in(lambda: self._catch_up_before(walk))
+        problem = self._prepare_for_command(walk)
         folder = store.workspace.working_dir
         with git_moves.around(store, call), consumed.watching(store, call, folder):
             if problem:
@@ -277,10 +284,16 @@ class Recorder:
         if earlier:
             earlier.close()
 
-    def _catch_up_before(self, walk: bool) -> None:
-        if baseline.abandoned_commands(self._store):
-            scan_everything(self._store, self._budgets)
-        self._catch_up(walk=walk)
+    def _prepare_for_command(self, walk: bool) -> str | None:
+        """Returns why commands are not covered, if they are not."""
+
+        def catch_up() -> None:
+            if baseline.abandoned_commands(self._store):
+                scan_everything(self._store, self._budgets)
+            self._catch_up(walk=walk)
+
+        self._regain_coverage()
+        return self.coverage.problem or self._problem_in(catch_up)
 
     def _finish(self, call: int, witness: Witness | None, walk: bool) -> None:
         def catch_up() -> None:
