@@ -1,4 +1,4 @@
-"""`effects`, `log`, `diff`, `show` and `gc`."""
+"""`effects`, `log`, `diff`, `blame`, `show` and `gc`."""
 
 import argparse
 import json
@@ -8,17 +8,19 @@ from typing import Any
 from tui_agent.agent.settings import load_settings
 from tui_agent.cli.output import DONE, FAILED, complain, say
 from tui_agent.cli.place import latest, opened_store
+from tui_agent.errors import TuiAgentError
 from tui_agent.history.log import timeline
-from tui_agent.history.log.diffs import diffs_of
-from tui_agent.history.log.records import FileEffect, Standing, ToolCallRecord, Turn
+from tui_agent.history.log.diffs import Diffs, diffs_of, diffs_of_trees
+from tui_agent.history.log.records import FileEffect, Operation, Standing, ToolCallRecord, Turn
 from tui_agent.history.log.words import change_line, effects_lines, headline, local_minute, tally
 from tui_agent.history.store import blobs
 from tui_agent.history.store.database import Store
 from tui_agent.history.write.prune import prune
 from tui_agent.printable import counted
-from tui_agent.text.decoding import decode
+from tui_agent.text.decoding import decode, is_binary
 from tui_agent.text.patch import readable_patch
-from tui_agent.workspace.disk import MEGABYTE
+from tui_agent.text.versions import Kind
+from tui_agent.workspace.disk import MEGABYTE, Disk
 
 
 def _current_turn(store: Store) -> Turn:
@@ -45,6 +47,7 @@ def _call_json(call: ToolCallRecord) -> dict[str, Any]:
     return {
         "id": call.id,
         "turn_id": call.turn_id,
+        "parent": call.parent,
         "tool": call.tool,
         "arguments": arguments,
         "status": call.status,
@@ -76,6 +79,9 @@ def log(arguments: argparse.Namespace) -> int:
     with opened_store(arguments) as store:
         manager = latest(store)
         turns, on_branch = manager.turns(), manager.conversation.turns_on_branch()
+    if arguments.json:
+        print(json.dumps([_turn_json(turn, turn.id in on_branch) for turn in turns], indent=2))
+        return DONE
     say(f"Conversation {manager.conversation.id}")
     for turn in reversed(turns):
         for operation in reversed(turn.take_backs):
@@ -90,6 +96,20 @@ def log(arguments: argparse.Namespace) -> int:
     return DONE
 
 
+def _turn_json(turn: Turn, on_branch: bool) -> dict[str, Any]:
+    names = ("id", "conversation", "parent", "prompt", "started", "ended")
+    return {name: getattr(turn, name) for name in names} | {
+        "on_branch": on_branch,
+        "calls": [_call_json(call) for call in turn.calls],
+        "take_backs": [_take_back_json(operation) for operation in turn.take_backs],
+    }
+
+
+def _take_back_json(operation: Operation) -> dict[str, Any]:
+    effects = [_effect_json(effect) for effect in operation.file_effects]
+    return {"kind": operation.kind, "title": operation.title, "file_effects": effects}
+
+
 def _fate(turn: Turn, on_branch: bool) -> str:
     undone = [effect.standing is Standing.UNDONE for effect in turn.file_effects]
     if not on_branch:
@@ -101,13 +121,58 @@ def _fate(turn: Turn, on_branch: bool) -> str:
 
 def diff(arguments: argparse.Namespace) -> int:
     with opened_store(arguments) as store:
-        turn = timeline.turn(store, arguments.turn) if arguments.turn else _current_turn(store)
-        diffs = diffs_of(store, turn.file_effects)
+        diffs, otherwise = _chosen_diffs(store, arguments)
         if not diffs:
-            complain(f"Turn {turn.id} changed no files.")
+            complain(otherwise)
             return FAILED
         for each in diffs:
             say(readable_patch([each]), end="")
+    return DONE
+
+
+def _chosen_diffs(store: Store, arguments: argparse.Namespace) -> tuple[Diffs, str]:
+    """With what to say if there are none."""
+    span = arguments.span or ()
+    if arguments.all:
+        effects = timeline.all_effects(latest(store).turns())
+        return diffs_of(store, effects), "The conversation has left no file changed."
+    if len(span) == 2:
+        from tui_agent.session.bisect import point_after
+
+        points = (point_after(latest(store).conversation, number) for number in span)
+        return diffs_of_trees(store, *points), "The two trees are the same."
+    turn = timeline.turn(store, span[0]) if span else _current_turn(store)
+    return diffs_of(store, turn.file_effects), f"Turn {turn.id} changed no files."
+
+
+def blame(arguments: argparse.Namespace) -> int:
+    from tui_agent.history.log.authors import Role, authors_of, cause_of
+
+    with opened_store(arguments) as store:
+        path = store.workspace.resolve(arguments.path)
+        now = Disk(store.workspace.root).read(path)
+        if now.state.kind is not Kind.FILE:
+            raise TuiAgentError(f"There is no file {arguments.path}.")
+        if now.state.is_unread or is_binary(now.data):
+            raise TuiAgentError(f"{arguments.path} is binary, unreadable or too large.")
+        authors = authors_of(store, path, now.data)
+        asked = {author for author in authors if arguments.json and author.role is Role.AGENT}
+        causes = {author: cause_of(store, author) for author in asked}
+    texts = decode(now.data).replace("\r\n", "\n").split("\n")
+    lines = list(enumerate(zip(authors, texts, strict=False), 1))
+    if arguments.json:
+        records = []
+        for number, (author, text) in lines:
+            role = {Role.AGENT: "agent", Role.USER: "you"}.get(author.role)
+            facts = dict.fromkeys(("turn", "call", "tool", "summary", "prompt"))
+            if cause := causes.get(author):
+                facts = {"turn": author.turn, "call": author.call, **cause._asdict()}
+            records.append({"line": number, "author": role, **facts, "text": text})
+        print(json.dumps(records, indent=2))
+        return DONE
+    width, digits = max((len(a.label) for a in authors), default=0), len(str(len(lines)))
+    for number, (author, text) in lines:
+        say(f"{author.label:<{width}} {number:>{digits}}  {text}")
     return DONE
 
 
@@ -124,6 +189,8 @@ def show(arguments: argparse.Namespace) -> int:
 def gc(arguments: argparse.Namespace) -> int:
     with opened_store(arguments) as store:
         pruned = prune(store, load_settings().budgets)
+    for remark in pruned.remarks:
+        say(remark)
     freed, left = pruned.bytes_freed / MEGABYTE, pruned.bytes_left / MEGABYTE
     say(f"Dropped {counted(pruned.turns, 'turn')} and freed {freed:.1f} MB. {left:.1f} MB remain.")
     return DONE
