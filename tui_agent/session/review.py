@@ -8,7 +8,7 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 
 from tui_agent.errors import TuiAgentError
-from tui_agent.history.log import timeline
+from tui_agent.history.log import journal, timeline
 from tui_agent.history.log.authors import (
     NOBODY,
     YOU,
@@ -32,6 +32,8 @@ from tui_agent.text.diff import Hunk, diff_lines, lines_after_mark
 from tui_agent.text.merge import share_an_encoding
 from tui_agent.text.reformat import split_by_meaning
 from tui_agent.text.versions import ABSENT, FileDiff, Kind, digest
+from tui_agent.workspace.disk import Disk
+from tui_agent.workspace.paths import parent
 
 
 class Refusal(TuiAgentError):
@@ -181,8 +183,9 @@ class ReviewedFile:
         )
         return Lines(removed, added)
 
-    def is_agents(self, lines: Lines) -> bool:
-        return lines - self._kept == lines
+    def revertible(self, hunk: Hunk) -> int:
+        """How many of its lines a revert would take back."""
+        return len(Lines.of([hunk]) - self._kept)
 
     def with_partners(self, lines: Lines) -> Lines:
         """A reworded line is one change, though the diff shows it twice."""
@@ -225,7 +228,7 @@ class ReviewedFile:
         effects = [a.effect for a in self.writers if a.role is Role.AGENT and a.effect]
         is_exact = self._scope.start is not None and self._scope.fork is None
         if lines is None and is_exact and effects and len(effects) == len(self.writers):
-            return Reversal(effects=effects + self._departure(effects), wholly=True)
+            return Reversal(effects=effects + self._companions(), wholly=True)
         if not every:
             if self._scope.fork is None and any(map(self._is_kept, self.writers or [NOBODY])):
                 raise Refusal("This change is not the agent's alone, so it stays.")
@@ -286,15 +289,19 @@ class ReviewedFile:
                 result.insert(result.index(anchor) + 1 if anchor in present else 0, line)
                 present.add(line)
 
-    def _departure(self, effects: Sequence[FileEffect]) -> list[FileEffect]:
-        """What took a renamed file from its old path."""
-        source, scope = self.diff.renamed_from, self._scope
-        if source is None:
-            return []
-        logged = timeline.authored_effects(
-            self._store, source, scope.start or 0, scope.end or 2**62
-        )
-        return [each.effect for each in logged if each.call and each.effect not in effects]
+    def _companions(self) -> list[FileEffect]:
+        """What took a renamed file from its old path, and made the folders that hold it alone."""
+        diff, scope, disk = self.diff, self._scope, Disk(self._store.workspace.root)
+        paths = [diff.renamed_from] if diff.renamed_from else []
+        if diff.renamed_from or diff.before == ABSENT:
+            inner = diff.path
+            while (folder := parent(inner)) and disk.is_folder(folder):
+                if disk.children(folder) != [inner]:
+                    break
+                paths.append(inner := folder)
+        span = scope.start or 0, scope.end or journal.last_operation(self._store)
+        logged = (e for path in paths for e in timeline.authored_effects(self._store, path, *span))
+        return [each.effect for each in logged if Author.of(each).role is Role.AGENT]
 
     def _inverse(self) -> list[FileDiff]:
         diff = self.diff
@@ -399,7 +406,11 @@ def revert_reformatting(store: Store, scope: Scope) -> TakeBack:
         if file.reformatting:
             with contextlib.suppress(Refusal):
                 # Half of a rewrapped statement would not be a statement.
-                whole = [hunk for hunk in file.reformatting if file.is_agents(Lines.of([hunk]))]
+                whole = [
+                    hunk
+                    for hunk in file.reformatting
+                    if file.revertible(hunk) == len(Lines.of([hunk]))
+                ]
                 reversals.append(file.reversal(Lines.of(whole)))
     if not reversals:
         raise Refusal("None of the agent's changes here only reformat.")

@@ -1,6 +1,7 @@
 """Who wrote each line of a file, and who removed those that are gone, by replaying its effects."""
 
 import os
+import re
 from collections import defaultdict, deque
 from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass, replace
@@ -21,6 +22,7 @@ from tui_agent.text.versions import FileState, Kind, digest
 
 _NEAR = 12  # lines either way in which a line's rewriting is looked for
 _ALIKE = 0.5
+_WORD = re.compile(rb"\w+|\S")
 
 
 class Role(Enum):
@@ -115,14 +117,14 @@ class Replacement:
 
 def partners(old: Sequence[Line], new: Sequence[Line]) -> dict[int, int]:
     """For each old line of a hunk, the new one that rewords it, if one seems to."""
+    words = [_WORD.findall(line.text[:400]) for line in new]
     claims: dict[int, tuple[float, int, int]] = {}
     for index, line in enumerate(old if new else ()):
         facing = index * len(new) // len(old)
         near = range(max(0, facing - _NEAR), min(len(new), facing + _NEAR + 1))
-        text = line.text.strip()
+        own = _WORD.findall(line.text[:400])
         likeness, nearness, best = max(
-            (Indel.normalized_similarity(text, new[at].text.strip()), -abs(at - facing), at)
-            for at in near
+            (Indel.normalized_similarity(own, words[at]), -abs(at - facing), at) for at in near
         )
         if likeness >= _ALIKE:
             claim = likeness, nearness, index
