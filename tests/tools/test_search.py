@@ -1,6 +1,9 @@
 """grep, glob and the completion of paths."""
 
+import itertools
 import os
+import random
+import subprocess
 import sys
 import unicodedata
 
@@ -11,7 +14,7 @@ from tui_agent.interrupt import Interrupt, Interrupted
 from tui_agent.tools.call import CallContext
 from tui_agent.tools.glob import MAX_MATCHES, GlobTool
 from tui_agent.tools.grep import GrepTool
-from tui_agent.workspace.listing import FileFinder
+from tui_agent.workspace.listing import FileFinder, Listing
 from tui_agent.workspace.paths import Workspace
 
 VISIBLE = [".github/ci.yml", "src/a.py", "src/deep/b.py"]
@@ -176,3 +179,18 @@ def test_glob(root):
     assert glob("deep/**", path="src").data["matches"] == ["src/deep/b.py"]
     assert glob("*.yml", "src").data["matches"] == ["../.github/ci.yml"]
     assert glob("{1..99999}").error_info["code"] == "INVALID_PARAM"
+
+
+def test_the_listing_has_the_files_that_git_would_add(tmp_path):
+    rules = ("*.x", "!c.x", "/a", "a/b", "b/", "**/d.y", "a/*/c.x", "!a", "/b/*.y", "*", "!*/")
+    for seed in range(10):
+        chance, top = random.Random(seed), tmp_path / str(seed)
+        folders = ["/".join(chance.choices("ab", k=chance.randint(1, 3))) for _ in range(8)]
+        for folder, name in itertools.product([".", *folders], ("c.x", "d.y", "e")):
+            save(top, f"{folder}/{name}", "")
+        for folder in (".", *folders[:2]):
+            save(top, f"{folder}/.gitignore", "\n".join(chance.choices(rules, k=3)))
+        command = "git init -q && git ls-files --others --exclude-standard"
+        expected = subprocess.check_output(command, shell=True, cwd=top, text=True).split()
+        listing = Listing(Workspace(top), top)
+        assert {path for path in listing.files() if not listing.is_ignored(path)} == set(expected)

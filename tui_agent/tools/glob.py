@@ -1,7 +1,6 @@
 """The `glob` tool, and what `grep` shares with it."""
 
 import functools
-import itertools
 import os
 import re
 from abc import abstractmethod
@@ -41,13 +40,9 @@ class SearchTool(FileTool):
 
     def files(self, listing: Listing, pattern: str, context: CallContext) -> list[str]:
         """Those that match the pattern, if there is one, in order. Some may be ignored."""
-        files, found = listing.files(), []
-        while batch := list(itertools.islice(files, 1000)):
-            context.interrupt.check()
-            found += batch
-            if len(found) > MOST_FILES:
-                message = f"There are over {MOST_FILES:,} files there. Give a narrower path."
-                raise ToolError(ErrorCode.INVALID_PARAM, message)
+        if len(found := listing.files(context.interrupt.check)) > MOST_FILES:
+            message = f"There are over {MOST_FILES:,} files there. Give a narrower path."
+            raise ToolError(ErrorCode.INVALID_PARAM, message)
         return sorted(filter(_matcher(pattern, listing), found) if pattern else found)
 
     def shown(self, folder: str, name: str) -> str:

@@ -6,7 +6,7 @@ import itertools
 import os
 import re
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any
 
@@ -32,23 +32,30 @@ class Listing:
         self._workspace = workspace
         self._kept: dict[str, set[str]] = {}
 
-    def files(self) -> Iterator[str]:
-        """The regular files in the folders that are not ignored, in no set order."""
+    def files(self, check: Callable[[], None] = lambda: None) -> list[str]:
+        """The regular files in the folders that are not ignored, in no set order.
+
+        It stops soon after `MOST_FILES`, and calls `check` at each folder.
+        """
         own = tuple(each.casefold() for each in self._workspace.own_prefixes)
-        # Outside the workspace, these hold other processes and devices.
         closed = (*own, "/proc/", "/dev/", "/sys/") if self.prefix == "/" else own
-        entered, met = set(), []
+        files: list[str] = []
+        entered, met = set(), set()
         for found in _walk(self.prefix, overrides=[_NO_FILES, *_NEVER_SEARCHED]):
+            check()
+            if len(files) > MOST_FILES:
+                break
             if (absolute := os.path.join(found, "")).casefold().startswith(closed):
                 continue
             entered.add(folder := absolute[len(self.prefix) :].replace(os.sep, "/"))
             with contextlib.suppress(OSError), os.scandir(absolute) as entries:
                 for entry in entries:
                     if entry.is_file(follow_symlinks=False):
-                        yield folder + entry.name
+                        files.append(folder + entry.name)
                     elif entry.is_dir(follow_symlinks=False):
-                        met.append(f"{folder}{entry.name}/")
-        self.skipped_folders = sorted(set(met) - entered)
+                        met.add(f"{folder}{entry.name}/")
+        self.skipped_folders = sorted(met - entered)
+        return files
 
     def is_ignored(self, path: str) -> bool:
         """Of one of `files`."""
@@ -96,7 +103,7 @@ class FileFinder:
         query = query.lower()
         if time.monotonic() - self._last_used > _FRESH_SECONDS:
             self._listing = Listing(self._workspace, self._workspace.root)
-            self._all = list(itertools.islice(self._listing.files(), MOST_FILES))
+            self._all = self._listing.files()
             self._last = ("", self._all)
         earlier, matches = self._last
         if query != earlier:
