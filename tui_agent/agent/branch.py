@@ -4,7 +4,7 @@ Entries are stored, and so part of the history's format: add fields only with de
 rename one.
 """
 
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator
 
 import msgspec
 from msgspec import Struct
@@ -83,6 +83,9 @@ def decode(body: bytes) -> Entry:
         raise StoreError(f"A stored message is damaged: {error}") from error
 
 
+BYTES_PER_TOKEN = 3  # fewer than is usual
+MESSAGE_TOKENS = 12
+_IMAGE_TOKENS = 1600
 _NO_IMAGE = "\n[An image was here, which you cannot be shown.]"
 _NO_RESULT = "This call was interrupted. It may have run in part, or not at all."
 
@@ -109,6 +112,18 @@ class Branch:
         self.older = 0  # how many of those predate it
         self.told: dict[str, str] = {}  # the facts of the notes among them
         self._summed_up: dict[bytes, Sighting] = {}
+        self._start_context()
+
+    def _start_context(self) -> None:
+        self._messages = Messages(self._load)
+        self._guess = (0, tokens_of(self.summary) if self.summary else 0)  # entries, tokens
+
+    @property
+    def guessed_tokens(self) -> int:
+        """Of the summary and the context."""
+        counted, tokens = self._guess
+        self._guess = len(self.context), tokens + sum(map(tokens_of, self.context[counted:]))
+        return self._guess[1]
 
     def follow_head(self) -> bool:
         """Catch up with an undo, which another process may have made. True if it had moved."""
@@ -150,6 +165,7 @@ class Branch:
         cut = max(0, len(self.context) - entry.kept)
         gone, self.context = self.context[:cut], self.context[cut:]
         self.summary, self.summary_turn, self.older = entry, turn, len(self.context)
+        self._start_context()
         notes = [each for each in self.context if isinstance(each, Note)]
         self.told = {topic: fact for note in notes for topic, fact in note.facts.items()}
         for each in gone:
@@ -173,9 +189,11 @@ class Branch:
 
     def messages(self, end: int | None = None, *, with_images: bool = True) -> list[Message]:
         """As the model is sent them, up to `end` in the context."""
-        entries = self.context[:end]
-        load = self._load if with_images else None
-        return as_messages([self.summary, *entries] if self.summary else entries, load)
+        first = [self.summary] if self.summary else []
+        if end is not None or not with_images:
+            load = self._load if with_images else None
+            return Messages(load).with_more([*first, *self.context[:end]])
+        return self._messages.with_more([*first, *self.context][self._messages.entries_taken :])
 
     def _load(self, image: StoredImage) -> Image:
         if image.hash not in self._images:
@@ -187,29 +205,54 @@ def images_of(entry: Entry) -> tuple[StoredImage, ...]:
     return entry.images if isinstance(entry, Prompt | Result) else ()
 
 
-def as_messages(
-    history: Iterable[Entry], load: Callable[[StoredImage], Image] | None = None
-) -> list[Message]:
-    """Every call gets a result, however the turn that made it ended."""
-    messages: list[Message] = []
-    unanswered: Sequence[str] = ()
-    for entry in history:
+class Messages:
+    """Entries as the model is sent them. Every call gets a result, however its turn ended."""
+
+    def __init__(self, load: Callable[[StoredImage], Image] | None = None) -> None:
+        self.entries_taken = 0
+        self._load = load
+        self._settled: list[Message] = []
+        self._unanswered: list[str] = []
+
+    def with_more(self, entries: Iterable[Entry]) -> list[Message]:
+        for entry in entries:
+            self._take(entry)
+            self.entries_taken += 1
+        return self._settled + self._stand_ins()
+
+    def _stand_ins(self) -> list[Message]:
+        return [ToolMessage(call_id, _NO_RESULT) for call_id in self._unanswered]
+
+    def _take(self, entry: Entry) -> None:
         stored = images_of(entry)
-        images = tuple(map(load, stored)) if load and stored else ()
-        missing = _NO_IMAGE if stored and not load else ""
+        images = tuple(map(self._load, stored)) if self._load else ()
+        missing = _NO_IMAGE if stored and not images else ""
         if isinstance(entry, Result) and entry.call_id is not None:
-            if entry.call_id in unanswered:
-                unanswered = [each for each in unanswered if each != entry.call_id]
-                messages.append(ToolMessage(entry.call_id, entry.text + missing, images))
-            continue
-        messages += [ToolMessage(call_id, _NO_RESULT) for call_id in unanswered]
-        unanswered = ()
+            if entry.call_id in self._unanswered:
+                self._unanswered = [each for each in self._unanswered if each != entry.call_id]
+                self._settled.append(ToolMessage(entry.call_id, entry.text + missing, images))
+            return
+        self._settled += self._stand_ins()
+        self._unanswered = []
         if not isinstance(entry, Reply):
-            messages += [UserMessage(text_of(entry) + missing, images)] if entry.text else []
+            self._settled += [UserMessage(text_of(entry) + missing, images)] if entry.text else []
         elif entry.message.text or entry.message.calls:
-            messages.append(entry.message)
-            unanswered = [call.id for call in entry.message.calls]
-    return messages + [ToolMessage(call_id, _NO_RESULT) for call_id in unanswered]
+            self._settled.append(entry.message)
+            self._unanswered = [call.id for call in entry.message.calls]
+
+
+def tokens_in(*texts: str) -> int:
+    """A guess for one message, which runs high."""
+    size = sum(len(text) if text.isascii() else len(text.encode()) for text in texts)
+    return size // BYTES_PER_TOKEN + MESSAGE_TOKENS
+
+
+def tokens_of(entry: Entry) -> int:
+    if not isinstance(entry, Reply):
+        return tokens_in(text_of(entry)) + _IMAGE_TOKENS * len(images_of(entry))
+    message = entry.message
+    reasoning = message.reasoning if message.calls else ""  # only then is it sent back
+    return tokens_in(message.text, reasoning, *(c.name + c.arguments for c in message.calls))
 
 
 def text_of(entry: Prompt | Note | Result | Summary) -> str:

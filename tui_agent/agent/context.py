@@ -6,15 +6,18 @@ from collections.abc import Callable, Sequence
 from msgspec.structs import replace
 
 from tui_agent.agent.branch import (
+    BYTES_PER_TOKEN,
+    MESSAGE_TOKENS,
     Branch,
     Entry,
+    Messages,
     Prompt,
     Reply,
     Result,
     Summary,
-    as_messages,
-    images_of,
     text_of,
+    tokens_in,
+    tokens_of,
 )
 from tui_agent.errors import TuiAgentError
 from tui_agent.history.log import timeline
@@ -29,14 +32,11 @@ KEPT = 0.15  # of the window stays word for word beside a summary
 _MOST_KEPT = 0.5  # when that is what the results which the model has yet to see take
 _SUMMARY = 0.15
 _PIECE = 0.5  # of the window goes into one request for a summary
-_BYTES_PER_TOKEN = 3  # fewer than is usual, so that guesses run high
-_MESSAGE_TOKENS = 12
 _LEAST_OUTPUT_CHARS = 500
 
 _PROMPTS = 0.1  # of the window holds the user's own words, beside a summary
 _MOST_PROMPT_CHARS = 60_000
 _FILES = 0.02
-_IMAGE_TOKENS = 1600
 _SUMMARIZE = """\
 Summarize the conversation so far, so that the agent can carry on from the summary alone. Call no \
 tools. Write only the summary, in at most {words} words, under these headings:
@@ -46,32 +46,17 @@ Learnt: decisions, errors, and the paths and names that matter.
 Next: what remains, starting with what was under way."""
 
 
-def _tokens(*texts: str) -> int:
-    size = sum(len(text) if text.isascii() else len(text.encode()) for text in texts)
-    return size // _BYTES_PER_TOKEN + _MESSAGE_TOKENS
-
-
-def _entry_tokens(entry: Entry) -> int:
-    if not isinstance(entry, Reply):
-        return _tokens(text_of(entry)) + _IMAGE_TOKENS * len(images_of(entry))
-    message = entry.message
-    reasoning = message.reasoning if message.calls else ""  # only then is it sent back
-    return _tokens(message.text, reasoning, *(call.name + call.arguments for call in message.calls))
-
-
 def overhead_tokens(system: str, tools: Sequence[ToolSpec]) -> int:
-    return _tokens(system, *(tool.description + json.dumps(tool.parameters) for tool in tools))
+    return tokens_in(system, *(tool.description + json.dumps(tool.parameters) for tool in tools))
 
 
 def tokens_in_use(branch: Branch, overhead: int) -> int:
     """The server's last count, plus a guess for what came after it."""
-    summary, entries, older = branch.summary, branch.context, branch.older
-    sizes = [_entry_tokens(entry) for entry in entries]
-    guess = overhead + sum(sizes) + (_entry_tokens(summary) if summary else 0)
+    entries, older, guess = branch.context, branch.older, overhead + branch.guessed_tokens
     for at in range(len(entries) - 1, older - 1, -1):
         if isinstance(entry := entries[at], Reply) and entry.tokens:
             # A server that silently truncates counts only what it kept.
-            return max(entry.tokens + sum(sizes[at + 1 :]), guess * 2 // 3)
+            return max(entry.tokens + sum(map(tokens_of, entries[at + 1 :])), guess * 2 // 3)
     return guess
 
 
@@ -88,7 +73,7 @@ def share_to_keep(branch: Branch, window: int) -> float:
     """Results summed up before the model has seen them would only be asked for again."""
     tokens = 1  # against rounding
     for entry in reversed(branch.context):
-        tokens += _entry_tokens(entry)
+        tokens += tokens_of(entry)
         if isinstance(entry, Reply):
             if entry.message.calls and KEPT < tokens / window <= _MOST_KEPT:
                 return tokens / window
@@ -109,12 +94,12 @@ def summarize(
     start = _start_of_kept(entries, int(window * keep))
     if start == 0:
         return None
-    most_chars = int(window * _SUMMARY * _BYTES_PER_TOKEN)
+    most_chars = int(window * _SUMMARY * BYTES_PER_TOKEN)
     order = _SUMMARIZE.format(words=min(1500, most_chars // 8))
     # Asked at the end of the usual request, whose prefix the provider has cached.
     request = usual(start)
     overhead = overhead_tokens(request.system, request.tools)
-    size = tokens_in_use(branch, overhead) - sum(map(_entry_tokens, entries[start:]))
+    size = tokens_in_use(branch, overhead) - sum(map(tokens_of, entries[start:]))
     messages = [*request.messages, UserMessage(f"[tui-agent] {order}")]
     fits = size < window * (1 - _SUMMARY)
     text = ask(replace(request, messages=messages, may_call=False)) if fits else None
@@ -132,8 +117,8 @@ def summarize(
     return Summary(
         cut_middle(text, most_chars),
         len(entries) - start,
-        _within(prompts, min(_MOST_PROMPT_CHARS, int(window * _PROMPTS * _BYTES_PER_TOKEN))),
-        _within(_changed_files(branch), int(window * _FILES * _BYTES_PER_TOKEN)),
+        _within(prompts, min(_MOST_PROMPT_CHARS, int(window * _PROMPTS * BYTES_PER_TOKEN))),
+        _within(_changed_files(branch), int(window * _FILES * BYTES_PER_TOKEN)),
     )
 
 
@@ -147,7 +132,7 @@ def _within(texts: Sequence[str], room: int) -> tuple[str, ...]:
         if latest and len(text) > room:
             break
         latest.append(cut_middle(text, room))
-        room -= len(latest[-1]) + _MESSAGE_TOKENS
+        room -= len(latest[-1]) + MESSAGE_TOKENS
     return first, *reversed(latest)
 
 
@@ -170,7 +155,7 @@ def _start_of_kept(entries: Sequence[Entry], room: int) -> int:
     unanswered = True
     for at in range(len(entries) - 1, -1, -1):
         entry = entries[at]
-        room -= _entry_tokens(entry)
+        room -= tokens_of(entry)
         if room < 0 and not (unanswered and isinstance(entry, Prompt)):
             break
         unanswered &= not isinstance(entry, Reply | Prompt)
@@ -181,7 +166,7 @@ def _start_of_kept(entries: Sequence[Entry], room: int) -> int:
 
 def _pieces(entries: Sequence[Entry], most_tokens: int) -> list[str]:
     pieces = [""]
-    for message in as_messages(entries):
+    for message in Messages().with_more(entries):
         match message:
             case AssistantMessage():
                 calls = (f"\n{c.name}({cut_middle(c.arguments, 600)})" for c in message.calls)
@@ -191,7 +176,7 @@ def _pieces(entries: Sequence[Entry], most_tokens: int) -> list[str]:
             case UserMessage():
                 line = f"User: {message.text}"
         line = cut_middle(line, most_tokens) + "\n\n"
-        if pieces[-1] and _tokens(pieces[-1], line) > most_tokens:
+        if pieces[-1] and tokens_in(pieces[-1], line) > most_tokens:
             pieces.append("")
         pieces[-1] += line
     return pieces
