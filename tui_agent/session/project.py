@@ -11,7 +11,6 @@ from tui_agent.agent.secrecy import Secrecy
 from tui_agent.agent.settings import Settings
 from tui_agent.history.observe.opening import open_store
 from tui_agent.history.observe.recorder import Coverage, Recorder
-from tui_agent.history.observe.scan import scan_everything
 from tui_agent.history.store.database import StoreError
 from tui_agent.history.write.recovery import take_reports
 from tui_agent.interrupt import Interrupt
@@ -66,8 +65,7 @@ class Project:
 
     def catch_up(self, interrupt: Interrupt) -> None:
         """Bring the record level with the disk."""
-        self.recorder.wait_until_ready(interrupt)
-        scan_everything(self.store, self.settings.budgets)
+        self.recorder.catch_up(interrupt)
 
     def _report(self, now: Coverage) -> None:
         self._emit(events.CoverageChanged(now.progress, now.problem, now.files_left_out))
