@@ -1,4 +1,5 @@
 import json
+import subprocess
 
 import pytest
 
@@ -48,6 +49,7 @@ def write(path):
         ("auto", write("a.py"), False),
         ("auto", write(".envrc"), True),
         ("auto", call("read", path=".env"), True),
+        ("auto", call("shell", command="cat .env", outside="to see"), True),
         ("plan", call("read", path=".env"), True),
         ("ask", call("shell", command="ls"), True),
         ("ask", write("a.py"), True),
@@ -140,6 +142,52 @@ def sandboxed(make_agent):
         return agent
 
     return make
+
+
+def test_auto_asks_only_to_leave_the_sandbox_and_an_allowed_command_runs_outside(
+    sandboxed, server, root
+):
+    subprocess.run(
+        "git init -q; git config user.name Me; git config user.email me@x", shell=True, cwd=root
+    )
+    user = User(lambda question: Answer(allow=True, always=question.rule))
+    agent = sandboxed(user)
+    commit = "git add -A && git commit -qm"
+
+    attempt(agent, server, shell("echo 1 > a"))
+    assert 'outside="the reason"' in attempt(agent, server, shell(f"{commit} one"))
+    assert not user.questions
+    attempt(agent, server, shell(f"{commit} one", outside="to commit"))
+    attempt(agent, server, shell("echo 2 > a"))
+    attempt(agent, server, shell(f"{commit} two"))
+
+    [question] = user.questions
+    assert question.rule == "git add; git commit"
+    assert "undo leaves alone" in question.warning
+    assert attempt(agent, server, shell("git log --format=%s")).startswith("two\none\n")
+
+
+def test_in_plan_mode_nothing_changes_and_the_earlier_mode_is_remembered(sandboxed, server, root):
+    user = User()
+    agent = sandboxed(user, approve="edits")
+    agent.policy.allow("touch")
+    agent.policy.set_mode("plan")
+
+    assert "plan mode" in attempt(agent, server, write("a"))
+    assert "plan mode" in attempt(agent, server, shell("touch b", outside="to be quick"))
+    attempt(agent, server, shell("touch c"))
+    assert (list(root.iterdir()), user.questions) == ([], [])
+    assert agent.policy.before_plan == "edits"
+
+
+def test_a_rule_lets_commands_read_a_secret_that_the_model_never_sees(sandboxed, server, root):
+    save(root, ".env", "TOKEN=hunter2\n")
+    agent = sandboxed(User())
+
+    assert "hides likely secrets" in attempt(agent, server, shell("cat .env"))
+    agent.policy.allow("secret: ./.env")
+    assert attempt(agent, server, shell("cat .env")).startswith("TOKEN=[a secret]\n")
+    assert "hunter2" not in json.dumps(server.requests) + repr(agent.seen)
 
 
 @pytest.mark.parametrize("mode", ["auto", "plan"])

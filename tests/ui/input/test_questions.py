@@ -118,3 +118,19 @@ async def test_a_resize_hides_neither_the_input_nor_part_of_a_command_unsaid(ope
         await user.sees("Ask for a change")
         await user.presses("tab", "end")
         await user.sees("hidden")
+
+
+async def test_leaving_the_sandbox_says_what_lasts_and_a_click_answers(open_app, server):
+    leaves = call("shell", command="git init -q", outside="to start [b]a repository")
+    server.script(Reply(calls=[leaves]), Reply("Started."))
+    async with open_app(approve="edits") as user:
+        await user.sends("go")
+        await user.sees("^Y allow")
+        await user.pilot.click("QuestionPanel .choices", offset=(4, 0))
+        await user.sees("Done.")
+        await user.sends("more")
+        await user.sees("Run this command outside the sandbox?")
+        await user.sees("which undo leaves alone. The model says: to")
+        await user.sees("[b]a repository")
+        await user.pilot.resize_terminal(40, 10)
+        await user.sees(lambda: "git init -q" in user.screen and "Ask for a change" in user.screen)
