@@ -182,8 +182,10 @@ def test_the_temporary_folder_is_private_and_lasts_for_the_conversation(machine)
     with tempfile.NamedTemporaryFile("w", buffering=1) as log:
         log.write("the user's log\n")
         assert machine.does(f"cat {log.name}") == "the user's log\n"
+    machine.does("mkdir /tmp/shut; ln -s ~ /tmp/shut/home; chmod 500 /tmp/shut")
+    machine.home.chmod(0o751)
     machine.sandbox.close()
-    assert not real.exists()
+    assert not real.parent.exists() and machine.home.stat().st_mode & 0o777 == 0o751
     machine.cannot(f"cat {name}")
 
 
@@ -201,6 +203,7 @@ def test_caches_work_and_no_write_reaches_the_real_ones(machine):
 def test_secrets_are_hidden_however_late_or_deep_they_come(machine):
     machine.does("true")
     inside = (".env", "a/b/c/d/e/.env.local", "keys/id_rsa", ".aws/config", ".kube/config")
+    inside += (".next/standalone/.env",)
     at_home = (".ssh/work", ".netrc", ".config/gh/hosts.yml", ".tool/auth.json", ".bash_history")
     others = ("ours/config.toml", "ours/workspaces/x/history.db", "shared/values", "other/.env")
     for path in inside:
@@ -217,6 +220,8 @@ def test_secrets_are_hidden_however_late_or_deep_they_come(machine):
     for attempt in ("mv .env x", "ln .env x", "mv .kube x", "mv a node_modules", "echo > .env"):
         machine.run(attempt)
     machine.run("touch a/CACHEDIR.TAG keys/pyvenv.cfg; chmod 700 shut")
+    machine.does("rm linked.env")
+    machine.cannot("cat ../shared/values")
     assert SECRET not in machine.run("chmod 700 shut; grep -r hunter .")[1]
     assert (machine.root / ".env").read_text() == SECRET
 
@@ -242,7 +247,10 @@ def test_what_only_looks_like_a_secret_is_readable(machine):
 def test_git_works_as_outside_and_shows_no_secret(machine):
     save(machine.root, ".env", f"TOKEN={SECRET}\n")
     save(machine.root, "a.txt", "one\n")
-    machine.outside(f"git init -q; git add -A; {GIT} commit -qm first; echo two > a.txt")
+    save(machine.root, "lib/test.key", SECRET)
+    for folder in ("lib", "."):
+        machine.outside(f"cd {folder}; git init -q; git add -A 2>&1; {GIT} commit -qm first")
+    machine.outside("echo two > a.txt")
     machine.outside(f"git remote add origin https://me:{SECRET}@example.invalid/repo")
 
     for command in ("git status | head", "git diff", "git log --stat"):
@@ -269,6 +277,7 @@ def test_secret_variables_and_other_processes_are_hidden(machine):
     os.environ.update(
         dict.fromkeys(names, SECRET), TOKENIZERS_PARALLELISM="no", GIT_AUTHOR_NAME="I"
     )
+    os.environ["INNOCENT"] = f"ghp_{SECRET}-more"
     os.environ["DATABASE_URL"] = f"postgres://me:{SECRET}@db/app"
 
     assert SECRET not in machine.does("cat /proc/[0-9]*/environ; env")

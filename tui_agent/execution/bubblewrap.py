@@ -15,7 +15,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 
 from tui_agent.execution.executor import Launch
-from tui_agent.execution.layout import SCRATCH_IN_NODE_MODULES, Layout
+from tui_agent.execution.layout import SCRATCH_IN_NODE_MODULES, SYSTEM_PROGRAMS, Layout
 from tui_agent.workspace.paths import ancestors, is_within, parent
 from tui_agent.workspace.system import shell_name
 
@@ -24,7 +24,6 @@ _CACHES = (
     *(".dotnet", ".bun", ".yarn", ".pub-cache", "go/pkg", ".local/share/pnpm"),
 )
 _CACHE_VARIABLES = ("XDG_CACHE_HOME", "UV_CACHE_DIR", "CARGO_HOME", "GRADLE_USER_HOME")
-_SYSTEM_PROGRAMS = "/usr/bin:/bin:/run/current-system/sw/bin"
 # Without its capabilities, root can still write the kernel's settings.
 _BASE = (
     *("--unshare-user", "--unshare-pid", "--unshare-ipc", "--unshare-uts", "--die-with-parent"),
@@ -81,7 +80,7 @@ class Bubblewrap:
         options = [*_BASE, *(() if joining else ["--unshare-net"]), *self._mounts(layout, env)]
         # A read-only mount does not stop a connection to a socket file. Those that are there
         # now are hidden; Landlock also stops those that come later.
-        if (perl := shutil.which("perl", path=_SYSTEM_PROGRAMS)) and _landlock_version() >= 9:
+        if (perl := shutil.which("perl", path=SYSTEM_PROGRAMS)) and _landlock_version() >= 9:
             argv = [perl, "-e", _ENTER_LANDLOCK, *argv]
             env = {**env, "PERL_BADLANG": "0"}
         # Nobody waits for bubblewrap's own first process. With ours, all has ended when it has.
@@ -116,7 +115,7 @@ class Bubblewrap:
             return self._joining
 
     def _make_network(self) -> list[str]:
-        if not (nsenter := shutil.which("nsenter", path=_SYSTEM_PROGRAMS)):
+        if not (nsenter := shutil.which("nsenter", path=SYSTEM_PROGRAMS)):
             return []
         maker = [self._program, "--unshare-user", "--unshare-net", "--dev-bind", "/", "/"]
         with subprocess.Popen(
@@ -178,7 +177,8 @@ class Bubblewrap:
                     {each: ["--tmpfs", each] for each in scratch if _is_free_or_folder(each)}
                 )
 
-        for path in sorted({*layout.hidden, *layout.replaced, *_socket_files()}):
+        copies = layout.replaced | layout.indexes
+        for path in sorted({*layout.hidden, *copies, *_socket_files()}):
             if not shows(path) or path == root:
                 continue
             if os.path.isdir(path):
@@ -186,7 +186,7 @@ class Bubblewrap:
                 covers.add(path)
                 sealed.append(path)
             else:  # a device on such a mount cannot be opened
-                mounts[path] = ["--ro-bind", layout.replaced.get(path, "/dev/null"), path]
+                mounts[path] = ["--ro-bind", copies.get(path, "/dev/null"), path]
         if layout.lasting:
             mounts[layout.lasting] = ["--bind", layout.lasting, layout.lasting]
         ordered = [word for path in sorted(mounts) for word in mounts[path]]
@@ -199,7 +199,7 @@ def _overlay(folder: str) -> list[str]:
 
 
 def _succeeds(argv: Sequence[str]) -> bool:
-    env = {"PATH": _SYSTEM_PROGRAMS}
+    env = {"PATH": SYSTEM_PROGRAMS}
     return not subprocess.run(
         argv, stdin=subprocess.DEVNULL, capture_output=True, env=env
     ).returncode

@@ -11,12 +11,14 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from tui_agent.workspace import sensitive
-from tui_agent.workspace.coverage import REGENERATED, VERSION_CONTROL
+from tui_agent.workspace.coverage import VERSION_CONTROL
 from tui_agent.workspace.disk import changed_before
 from tui_agent.workspace.paths import Workspace, ancestors, is_within, parent
 
+SYSTEM_PROGRAMS = "/usr/bin:/bin:/run/current-system/sw/bin"
 SCRATCH_IN_NODE_MODULES = (".cache", ".tmp", ".vite", ".vite-temp", ".vitest", ".astro")
-_PACKAGES = ("node_modules", "site-packages", ".venv", ".tox", ".nox")
+_PACKAGES = ("node_modules", "site-packages", ".tox", ".nox")
+_ONLY_COMPILED = ("__pycache__", ".mypy_cache", ".ruff_cache")
 _MOST_BYTES = 1 << 20  # of a secret or a settings file that we read
 _GIT_RUNS = re.compile(r'^\s*(hookspath|path)\s*=\s*"?([^"\n]+?)"?\s*$', re.I | re.M)
 
@@ -32,6 +34,8 @@ class Layout:
     hidden: set[str] = field(default_factory=set)
     shown: set[str] = field(default_factory=set)  # folders to read, within hidden ones
     replaced: dict[str, str] = field(default_factory=dict)  # by a copy in `private`
+    indexes: dict[str, str] = field(default_factory=dict)  # git's, likewise, where that can be done
+    repositories: list[str] = field(default_factory=list)  # each `.git`
     pinned: set[str] = field(default_factory=set)  # folders that cannot be renamed
     named: set[str] = field(default_factory=set)  # what the command is likely to look for
     lasting: str | None = None  # a writable folder that outlives the conversation
@@ -64,6 +68,7 @@ class Finder:
     def __init__(self, root: str) -> None:
         self._root = root
         self._listings: dict[str, _Listing] = {}
+        self._linked_secrets: set[str] = set()  # remembered, as a command can remove the link
 
     def look(self, skipping: Collection[str] = ()) -> Findings:
         found, waiting, listings = Findings(), [self._root], {}
@@ -90,6 +95,7 @@ class Finder:
                 found.repositories += listing.found.repositories
                 found.closed += listing.found.closed
         self._listings = listings
+        found.secrets += self._linked_secrets
         return found
 
     def _list(self, folder: str, known_by: tuple[int, int] | None) -> _Listing:
@@ -108,12 +114,14 @@ class Finder:
                 if name in _PACKAGES or sensitive.STARTUP_FOLDERS.match(short):
                     found.protected.append(path)
                 # By name alone: a command could drop a cache's marker file beside a secret.
-                if not (name in _PACKAGES or name in REGENERATED or entry.is_symlink()):
+                if not (name in _PACKAGES or name in _ONLY_COMPILED or entry.is_symlink()):
                     folders.append(path)
             elif not (entry.is_symlink() or entry.is_file()):
                 found.closed.append(path)
             elif sensitive.SECRET_FILES.match(short) and sensitive.is_secret(short):
                 found.secrets.append(path)
+                if entry.is_symlink() and name != ".npmrc":
+                    self._linked_secrets.add(os.path.realpath(path))
             elif sensitive.STARTUP_FILES.match(short):
                 found.protected.append(path)
             elif name == "pyvenv.cfg" and folder != self._root:
@@ -159,6 +167,7 @@ def lay_out(
     protected = [*found.protected, *found.repositories]
     for repository in found.repositories:
         if repository.endswith("/.git"):
+            layout.repositories.append(repository)
             folders = git_folders(repository)
             settings.add(f"{folders[-1]}/config")
             layout.named.update(folders)

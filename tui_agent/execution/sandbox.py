@@ -12,6 +12,7 @@ import sys
 import tempfile
 import threading
 import time
+import weakref
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager
 from dataclasses import dataclass, replace
@@ -19,14 +20,22 @@ from pathlib import Path
 from typing import Protocol
 
 from tui_agent.execution.executor import Executor, Launch
-from tui_agent.execution.layout import Layout, findings, git_folders, lay_out, read_small
+from tui_agent.execution.layout import (
+    SYSTEM_PROGRAMS,
+    Layout,
+    findings,
+    git_folders,
+    lay_out,
+    read_small,
+)
 from tui_agent.workspace import sensitive
 from tui_agent.workspace.coverage import too_broad
 from tui_agent.workspace.disk import signature
-from tui_agent.workspace.paths import Workspace, is_within
+from tui_agent.workspace.paths import Workspace, is_git_data, is_within, parent
 from tui_agent.workspace.system import shell_name
 
 _INSTALL = "Install it with your package manager, such as: sudo apt install bubblewrap"
+_SYSTEM_PATH = {"PATH": SYSTEM_PROGRAMS}
 _PROBE_SECONDS = 10
 _UNUSED_CACHE_SECONDS = 7 * 86_400
 _HOST_ONLY = re.compile(r"(?i)\w*_proxy|dbus_\w+|(wayland_)?display|tmux\w*|xdg_runtime_dir")
@@ -59,7 +68,11 @@ _BLOCKED = (
         r"resource busy|ebusy",
         "it cannot move or delete a protected file, or a folder that holds a secret or a .git",
     ),
-    (r"permission denied|eacces", "it hides likely secrets, credentials and the host's sockets"),
+    (
+        r"permission denied|eacces",
+        "it hides likely secrets, credentials and the host's sockets (the user can let commands "
+        "read one file by typing /allowed secret:PATH)",
+    ),
     (r"no new privileges|must be setuid|sudo\.conf is owned", "it cannot gain privileges"),
     (r"\Abwrap: |\Asandbox-exec: ", "it could not be set up"),
 )
@@ -102,13 +115,29 @@ def _backend(program: str) -> Backend:
     return Bubblewrap(program)
 
 
-def _private_folder() -> tempfile.TemporaryDirectory[str]:
-    # Not in TMPDIR, which other sandboxes can read, and which is too long for a socket on macOS.
-    folder = tempfile.TemporaryDirectory(
-        prefix="tui-agent-sandbox-", dir=os.path.realpath("/tmp"), ignore_cleanup_errors=True
-    )
-    os.mkdir(f"{folder.name}/tmp")
-    return folder
+class _PrivateFolder:
+    def __init__(self) -> None:
+        # Not in TMPDIR, which other sandboxes can read, and which macOS makes too long for sockets.
+        self.name = tempfile.mkdtemp(prefix="tui-agent-sandbox-", dir=os.path.realpath("/tmp"))
+        os.mkdir(f"{self.name}/tmp")
+        self.close: Callable[[], object] = weakref.finalize(self, _remove, self.name)
+
+
+def _remove(folder: str) -> None:
+    """Not as `tempfile` does, which in some versions follows a command's links to change modes."""
+    shutil.rmtree(folder, ignore_errors=True)
+    if os.path.exists(folder):
+        subprocess.run(["chmod", "-R", "u+rwX", folder], capture_output=True, env=_SYSTEM_PATH)
+        shutil.rmtree(folder, ignore_errors=True)
+
+
+@dataclass(frozen=True, slots=True)
+class _Index:
+    """A repository's index as commands see it."""
+
+    made_from: object
+    copy: str | None = None
+    tracked_secrets: Sequence[str] = ()
 
 
 def _run(launching: AbstractContextManager[Launch]) -> "subprocess.CompletedProcess[bytes]":
@@ -139,7 +168,7 @@ def _probe(program: str) -> str | None:
     with contextlib.ExitStack() as stack:
         backend = stack.enter_context(contextlib.closing(_backend(program)))
         try:
-            private = stack.enter_context(_private_folder())
+            private = stack.enter_context(contextlib.closing(_PrivateFolder())).name
             outside = os.path.realpath(stack.enter_context(tempfile.TemporaryDirectory()))
             os.mkdir(root := f"{outside}/workspace")
             Path(root, "hidden").write_text("revealed")
@@ -147,8 +176,7 @@ def _probe(program: str) -> str | None:
             server.setblocking(False)
             argv = ["bash", "-c", _PROBE, "probe", root, outside, str(server.getsockname()[1])]
             layout = Layout(root, private, hidden={f"{root}/hidden"})
-            env = {"PATH": f"{os.defpath}:/run/current-system/sw/bin"}
-            done = _run(backend.launch(layout, argv, root, env))
+            done = _run(backend.launch(layout, argv, root, _SYSTEM_PATH))
         except (OSError, subprocess.SubprocessError) as error:
             return f"{backend.name} could not be tried: {error}"
         if b"started" not in done.stdout:
@@ -177,8 +205,8 @@ class Sandbox:
         """`unkept` names the recorded paths that undo could not return. They are not writable."""
         self._workspace, self._unkept = workspace, unkept
         self._lock = threading.RLock()
-        self._opened: tuple[Backend, tempfile.TemporaryDirectory[str]] | None = None
-        self._index: tuple[object, str | None, list[str]] = (None, None, [])
+        self._opened: tuple[Backend, _PrivateFolder] | None = None
+        self._indexes: dict[str, _Index] = {}
 
     @functools.cached_property
     def _program(self) -> str | None:
@@ -251,16 +279,20 @@ class Sandbox:
             if path.is_relative_to(seen_at):
                 # A command may have left a link there, to a file that is hidden from it.
                 own = (private / path.relative_to(seen_at)).resolve()
-                if own.is_relative_to(private) and own.is_file() and own.stat().st_size:
-                    return own
+                # An empty one may be just a mount point for the host's.
+                with contextlib.suppress(OSError):
+                    if own.is_relative_to(private) and (
+                        os.listdir(own) if own.is_dir() else own.stat().st_size
+                    ):
+                        return own
         return path
 
     def close(self) -> None:
         with self._lock:
             if self._opened:
                 self._opened[0].close()
-                self._opened[1].cleanup()
-            self._opened, self._index = None, (None, None, [])
+                self._opened[1].close()
+            self._opened, self._indexes = None, {}
 
     @contextlib.contextmanager
     def launch(
@@ -278,7 +310,7 @@ class Sandbox:
         unkept = {str(root / path) for path in self._unkept()}
         with self._lock:
             if self._opened is None:
-                self._opened = _backend(self._program), _private_folder()
+                self._opened = _backend(self._program), _PrivateFolder()
             backend, private = self._opened[0], self._opened[1].name
             layout = Layout(str(root), private, read_only or str(root) in unkept)
             layout.protected.update(
@@ -290,7 +322,11 @@ class Sandbox:
             )
             lay_out(self._workspace, layout, readable, functools.partial(_keep_copy, private))
             env = self._environment(env, backend, layout)
-            committed = self._quiet_git(backend, layout, env)
+            committed = [
+                path
+                for repository in layout.repositories
+                for path in self._quiet_git(repository, backend, layout, env)
+            ]
         masked = {
             value
             for path in (*readable, *committed)
@@ -306,7 +342,7 @@ class Sandbox:
         env = {
             name: sensitive.without_logins(value)
             for name, value in given.items()
-            if not (sensitive.is_secret_name(name) or _HOST_ONLY.fullmatch(name))
+            if not (sensitive.is_credential(name, value) or _HOST_ONLY.fullmatch(name))
             and not name.startswith(("GIT_CONFIG_COUNT", "GIT_CONFIG_VALUE_"))  # with their keys
         }
         temporary = backend.temporary or f"{layout.private}/tmp"
@@ -334,32 +370,39 @@ class Sandbox:
                     shutil.rmtree(other)
         return str(own)
 
-    def _quiet_git(self, backend: Backend, layout: Layout, env: Mapping[str, str]) -> list[str]:
+    def _quiet_git(
+        self, repository: str, backend: Backend, layout: Layout, env: Mapping[str, str]
+    ) -> Sequence[str]:
         """Git would show a hidden file that it tracks as changed, so it gets an index that says
         not to look. Returns those files, whose content git can still print."""
+        tree, index = parent(repository), f"{git_folders(repository)[0]}/index"
         inside = sorted(
-            path for path in (*layout.hidden, *layout.replaced) if is_within(path, layout.root)
+            path
+            for path in (*layout.hidden, *layout.replaced)
+            if is_within(path, tree) and not is_git_data(path)
         )
-        index = f"{git_folders(f'{layout.root}/.git')[0]}/index"
         if not (inside and os.path.isfile(index)):
-            return []
-        if self._index[0] != (known_by := (signature(os.stat(index)), inside)):
+            return ()
+        made_from = (signature(os.stat(index)), inside)
+        if index not in self._indexes or self._indexes[index].made_from != made_from:
+            self._indexes[index] = _Index(made_from)
             # In the sandbox, as a repository's settings can make git start any program.
             argv = ["bash", "-c", _QUIET_GIT, "quiet", index, *inside]
             with contextlib.suppress(subprocess.TimeoutExpired):
-                done = _run(backend.launch(replace(layout, read_only=True), argv, layout.root, env))
-                names, _, content = done.stdout.partition(b"\0\0")
-                self._index = (known_by, None, [])
+                done = _run(backend.launch(replace(layout, read_only=True), argv, tree, env))
                 if done.returncode == 0:
-                    Path(copy := f"{layout.private}/index.new").write_bytes(content)
+                    names, _, content = done.stdout.partition(b"\0\0")
+                    copy = f"{layout.private}/{_short_hash(os.fsencode(index))}"
+                    Path(draft := f"{copy}.new").write_bytes(content)
                     # Git tells by the index's own time which of its entries are too new to trust.
-                    shutil.copystat(index, copy)
-                    os.replace(copy, copy := f"{layout.private}/index")
-                    tracked = [f"{layout.root}/{os.fsdecode(each)}" for each in names.split(b"\0")]
-                    self._index = (known_by, copy, tracked)
-        if self._index[1]:
-            layout.replaced[index] = self._index[1]
-        return self._index[2]
+                    shutil.copystat(index, draft)
+                    os.replace(draft, copy)
+                    tracked = [f"{tree}/{os.fsdecode(each)}" for each in names.split(b"\0")]
+                    self._indexes[index] = _Index(made_from, copy, tracked)
+        seen = self._indexes[index]
+        if seen.copy:
+            layout.indexes[index] = seen.copy
+        return seen.tracked_secrets
 
 
 _QUIET_GIT = r"""

@@ -87,10 +87,9 @@ def profile(layout: Layout, host_ports: Iterable[str]) -> str:
         if path.endswith("/node_modules") and not layout.read_only
         for name in SCRATCH_IN_NODE_MODULES
     ]
-    # No copy can be put in a file's place, so settings with a password in them are hidden.
-    unclean = [path for path in layout.replaced if not path.endswith("/index")]
     around = [path for path in layout.hidden if is_within(layout.root, path)]
-    hidden = {*layout.hidden, *unclean}.difference(around)
+    # No copy can be put in a file's place, so settings with a password in them are hidden.
+    hidden = {*layout.hidden, *layout.replaced}.difference(around)
     sockets = f"(subpath {_quoted(ours[0])})"
     rules = [
         _BASE,

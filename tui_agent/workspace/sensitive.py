@@ -92,8 +92,12 @@ _SECRET_NAME = re.compile(
     r"|_pwd(?![a-z])|^(?:op|bw)_session",
     re.IGNORECASE,
 )
-_URL_LOGIN = re.compile(r"(?<=://)(?!git@)[^/\s'\"]+@")
-_SETTING = re.compile(r"""([\w.-]{1,100})["']?[ \t]*(?:=|:(?![/_])|>)[ \t]*(\S.*)""")
+_TOKEN = re.compile(
+    r"\b(gh[pousr]_|github_pat_|glpat-|sk-|[sr]k_live_|xox[abp]-|AKIA|hf_)[\w-]{16,}"
+)
+_URL_LOGIN = re.compile(r"(?<=://)([^/\s'\":]*:[^/\s'\"]+|[\w-]{20,})@")  # not a bare user name
+_SETTING_NAME = re.compile(r"""([\w.-]{1,100})["']?[ \t]*(?:=|:(?![/_])|>)""")
+_SETTING = re.compile(rf"{_SETTING_NAME.pattern}[ \t]*(\S.*)")
 _VALUE = re.compile(r""""((?:[^"\\]|\\.)*)"|'([^']*)'|(.*?)(?:\s+#.*|,)?\s*$""")
 _ORDINARY_VALUES = ("development", "production", "localhost", "127.0.0.1", "postgres", "false")
 
@@ -150,9 +154,9 @@ def planted(paths: Iterable[str]) -> str:
     return f"A command created {names}, which your shell, editor or git may run without asking."
 
 
-def is_secret_name(name: str) -> bool:
-    """Of a variable or a setting."""
-    return bool(_SECRET_NAME.search(name))
+def is_credential(name: str, value: str) -> bool:
+    """Whether a variable or a setting looks like one."""
+    return bool(_SECRET_NAME.search(name) or _TOKEN.match(value) or "PRIVATE KEY-" in value)
 
 
 def without_logins(text: str) -> str:
@@ -165,13 +169,13 @@ def without_credentials(settings: str) -> str:
     return "".join(
         line
         for line in without_logins(settings).splitlines(keepends=True)
-        if not any(is_secret_name(name) for name, _ in _SETTING.findall(line))
+        if not (_TOKEN.search(line) or any(map(_SECRET_NAME.search, _SETTING_NAME.findall(line))))
     )
 
 
 def secret_values(text: str, *, every: bool) -> set[str]:
     """What to mask of a secret file: `every` value, or only those that look like credentials."""
-    values = {login[:-1].rpartition(":")[2] for login in _URL_LOGIN.findall(text)}
+    values = {login.rpartition(":")[2] for login in _URL_LOGIN.findall(text)}
     for line in map(str.strip, text.removeprefix("\ufeff").splitlines()):
         if re.fullmatch(r"[\w+/.-]{16,}=*[\"']?", line):  # a bare token, or a line of a key
             values.add(line.rstrip("\"'"))
@@ -179,7 +183,7 @@ def secret_values(text: str, *, every: bool) -> set[str]:
             # Quoted pairs too, as JSON may have them all on one line.
             for name, rest in (*settings, *re.findall(r'"([^"]+)"\s*:\s*("[^"]*")', line)):
                 value = "".join(_VALUE.findall(rest)[0])
-                if is_secret_name(name) or (every and len(value) >= 8):
+                if is_credential(name, value) or (every and len(value) >= 8):
                     values.update((value, *value.split("\\n")))
         elif every and len(line) >= 8 and not line.startswith(("#", "-----", "[")):
             values.add(line)
