@@ -3,11 +3,12 @@
 import contextlib
 import ctypes
 import errno
-import glob
+import functools
 import os
 import platform
 import re
 import shutil
+import stat
 import struct
 import subprocess
 import threading
@@ -146,7 +147,7 @@ class Bubblewrap:
             private = ["--bind", f"{layout.private}/tmp"] if "tmp" in shared else ["--tmpfs"]
             mounts[shared] = [*private, shared]
             covers.add(shared)
-        for path in (*layout.shown, *_lent(layout, [home, *env.get("PATH", "").split(":")])):
+        for path in (*layout.shown, *_lent(layout, [home, *_program_folders(env.get("PATH", ""))])):
             mounts[path] = ["--ro-bind-try", path, path]
         caches = [f"{home}/{name}" for name in _CACHES]
         caches += [env[name] for name in _CACHE_VARIABLES if env.get(name)]
@@ -216,9 +217,15 @@ def _is_folder(path: str, make: bool) -> bool:
     return os.path.isdir(path) and not os.path.islink(path)
 
 
+@functools.lru_cache(maxsize=4)
+def _program_folders(search_path: str) -> list[str]:
+    folders = search_path.split(":")
+    return list({*folders, *map(os.path.realpath, folders)})
+
+
 def _lent(layout: Layout, needed: Sequence[str]) -> Iterator[str]:
     """What stays readable of the host's /tmp and /run, which are full of sockets and tickets."""
-    for path in (*needed, *map(os.path.realpath, needed)):
+    for path in needed:
         if path.startswith("/run/") and os.path.isdir(path):
             yield parent(path) if path.endswith("/bin") else path
     for path in (layout.root, *needed, *layout.named):
@@ -241,13 +248,14 @@ def _socket_files() -> Iterator[str]:
     names = set(re.findall(r"^\S+(?: +\S+){6} ([^@\n].*)$", table, re.MULTILINE))
     paths = {name for name in names if name.startswith("/")}
     if relative := names - paths:
-        for link in glob.glob("/proc/[0-9]*/cwd"):
+        folders = set()
+        for process in filter(str.isdigit, os.listdir("/proc")):
             with contextlib.suppress(OSError):
-                folder = os.readlink(link)
-                paths.update(f"{folder}/{name}" for name in relative)
+                folders.add(os.readlink(f"/proc/{process}/cwd"))
+        paths.update(f"{folder}/{name}" for folder in folders for name in relative)
     for path in paths:
         with contextlib.suppress(OSError):
-            if not path.startswith(("/run/", "/dev/")) and Path(path).is_socket():
+            if stat.S_ISSOCK(os.stat(path).st_mode):
                 yield os.path.realpath(path)
 
 
@@ -255,6 +263,7 @@ def _landlock_version() -> int:
     return int(ctypes.CDLL(None).syscall(444, None, ctypes.c_size_t(0), 1))
 
 
+@functools.cache
 def _system_call_filter() -> bytes:
     """Refuses what namespaces leave open: the key ring, a virtual machine's sockets to its host,
     and io_uring, which goes past this filter and past the witness."""

@@ -154,6 +154,7 @@ def planted(paths: Iterable[str]) -> str:
     return f"A command created {names}, which your shell, editor or git may run without asking."
 
 
+@functools.lru_cache(maxsize=512)  # each command asks about the whole environment
 def is_credential(name: str, value: str) -> bool:
     """Whether a variable or a setting looks like one."""
     return bool(_SECRET_NAME.search(name) or _TOKEN.match(value) or "PRIVATE KEY-" in value)
