@@ -1,14 +1,20 @@
 import json
+import os
 import subprocess
 
 import pytest
 
 from tests.support.model_server import Reply, call
-from tests.support.project import save
+from tests.support.project import save, wait_for
 from tests.support.requests import results
 from tui_agent import Answer
 from tui_agent.agent.events import Notice
+from tui_agent.cli.main import main
 from tui_agent.errors import TuiAgentError
+from tui_agent.execution.witness import client
+from tui_agent.workspace.coverage import Budgets
+
+COMMIT = "git -c user.name=Me -c user.email=me@example.invalid commit -qm"
 
 
 class User:
@@ -135,8 +141,8 @@ def shell(command, **more):
 
 @pytest.fixture
 def sandboxed(make_agent):
-    def make(user, approve="auto"):
-        agent = make_agent(user, approve=approve)
+    def make(user, approve="auto", **settings):
+        agent = make_agent(user, approve=approve, **settings)
         if problem := agent.policy.sandbox.problem:
             pytest.skip(problem)
         return agent
@@ -220,6 +226,17 @@ def test_a_waiting_call_is_judged_again_when_the_mode_changes(
     assert (root / "a").exists() == written
 
 
+def test_the_user_is_told_when_a_job_later_creates_what_would_run_unasked(sandboxed, server, root):
+    agent = sandboxed(User())
+    later = "until test -e go; do sleep 0.01; done; mkdir .husky"
+    attempt(agent, server, shell(later, background=True))
+    save(root, "go", "")
+    wait_for((root / ".husky").exists)
+    attempt(agent, server, shell("true"))
+
+    assert [each for each in agent.seen if isinstance(each, Notice) and ".husky" in each.text]
+
+
 def test_the_user_is_told_when_a_command_creates_what_would_run_unasked(sandboxed, server):
     agent = sandboxed(User())
     attempt(agent, server, shell("touch a.py .envrc; git init -q sub"))
@@ -234,3 +251,57 @@ def test_what_is_no_rule_is_refused(agent, text):
     with pytest.raises(TuiAgentError):
         agent.policy.allow(text)
     assert agent.policy.rules() == []
+
+
+@pytest.mark.parametrize("witness", ["at work", "unavailable"])
+def test_nothing_unasked_destroys_a_file_that_is_beyond_the_budgets(
+    sandboxed, server, root, witness, monkeypatch
+):
+    if witness == "unavailable":
+        monkeypatch.setattr(client, "problem", lambda: "this system has none")
+    content = os.urandom(300_000)
+    for name in "abc":
+        save(root, f"data/{name}", content)
+    agent = sandboxed(User(), budgets=Budgets(file_mb=0.1))
+
+    attempt(agent, server, shell("touch new; echo > data/a; truncate -s 0 data/b; rm data/c"))
+    agent.close()
+    assert main(["-C", str(root), "undo"]) == 0
+
+    assert [(root / "data" / name).read_bytes() == content for name in "abc"] == [True] * 3
+
+
+def test_where_undo_does_not_cover_commands_they_ask(sandboxed, server, root):
+    for name in "abc":
+        save(root, name, "")
+    user = User()
+    attempt(sandboxed(user, budgets=Budgets(workspace_files=2)), server, shell("rm a"))
+
+    assert "Undo does not cover" in user.questions[0].warning and (root / "a").exists()
+
+
+def test_a_feature_of_thirty_commands_asks_only_to_install_and_to_commit(sandboxed, server, root):
+    save(root, "menu.sh", "echo tea\n")
+    save(root, ".env", "TOKEN=hunter2\n")
+    save(root, ".gitignore", ".env\nnode_modules\nbuild\n")
+    subprocess.run(f"git init -q; git add -A; {COMMIT} first", shell=True, cwd=root)
+    (root / "node_modules").mkdir()
+    looking = ("git status | head", "git log --oneline -5", "ls -la", "cat menu.sh", "wc -l *.sh")
+    looking += ("grep -rn tea --include='*.sh' .", "find . -name '*.sh'", "sed -n 1p menu.sh")
+    install = shell("echo 'echo cake' > node_modules/cake.sh", outside="to install")
+    working = (
+        *("sh node_modules/cake.sh", "mkdir -p lib tests build", "mv menu.sh lib/", "cd lib && ls"),
+        *("cat > run.sh <<'END'\nsh lib/menu.sh; sh node_modules/cake.sh\nEND", "chmod +x run.sh"),
+        *("sed -i.bak s/tea/coffee/ lib/menu.sh", "rm lib/*.bak", "./run.sh > $TMPDIR/out"),
+        *("cp $TMPDIR/out tests/wanted", "./run.sh | diff - tests/wanted", "tar cf build/a lib"),
+        *("for each in lib/*; do sh -n $each; done", "rm -rf build", "ln -s run.sh start"),
+        *("test $(./start | wc -l) = 2", "echo Menus > README", "git diff --stat", "git status -s"),
+    )
+    commit = shell(f"git add -A && {COMMIT} second", outside="to commit")
+    calls = [*map(shell, looking), install, *map(shell, working), commit, shell("git show --stat")]
+    user = User(lambda question: Answer(allow=True))
+    server.script(Reply(calls=calls), Reply("Done."))
+    sandboxed(user).run("go")
+
+    assert [each[-13:] for each in results(server.requests[-1])] == ["[Exit code 0]"] * 30
+    assert [each.action.outside for each in user.questions] == ["to install", "to commit"]

@@ -12,6 +12,7 @@ from tui_agent.errors import TuiAgentError
 from tui_agent.execution.executor import Executor, Plain
 from tui_agent.execution.programs import Judge, rules_in, starts_a_part
 from tui_agent.execution.sandbox import Sandbox
+from tui_agent.execution.witness import client
 from tui_agent.history.log.records import ToolCallRecord
 from tui_agent.history.observe.recorder import Recorder
 from tui_agent.history.store.database import Store
@@ -109,11 +110,12 @@ class Policy:
 
     def remark_on(self, record: ToolCallRecord) -> str:
         """What the user must be told of a finished call, or ""."""
-        if record.id not in self._confined_calls:
-            return ""
+        written = {each.path for each in record.file_effects if each.after.kind is not Kind.ABSENT}
+        # The record has no new `.git`, and nothing of what a job wrote after its call.
+        new = set(self.sandbox.new_special_files())
+        was_confined = record.id in self._confined_calls
         self._confined_calls.discard(record.id)
-        written = [each.path for each in record.file_effects if each.after.kind is not Kind.ABSENT]
-        return planted([*written, *(each.path for each in record.uncovered)])
+        return planted(new | written if was_confined else new - written)
 
     def rules(self) -> list[Rule]:
         return [*self._saved(), *self._unsaved]
@@ -158,7 +160,7 @@ class Policy:
         return [rule for of, rule in self.rules() if of == kind]
 
     def _unkept(self) -> list[str]:
-        return [""] if self._recorder.coverage.problem else []
+        return self._recorder.unkept(witnessed=client.problem() is None)
 
     def permit(
         self, action: Action, call: int, interrupt: Interrupt, *, insist: bool = False

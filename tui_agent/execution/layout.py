@@ -50,6 +50,9 @@ class Findings:
     repositories: list[str] = field(default_factory=list)
     closed: list[str] = field(default_factory=list)  # sockets, pipes, folders we cannot list
 
+    def special(self) -> set[str]:
+        return {*self.secrets, *self.protected, *self.repositories}
+
 
 @dataclass(frozen=True, slots=True)
 class _Listing:
@@ -157,12 +160,13 @@ def git_folders(pointer: str) -> list[str]:
 
 def lay_out(
     workspace: Workspace,
+    found: Findings,
     layout: Layout,
     readable: Collection[str],
     keep_copy: Callable[[str], str],
 ) -> None:
     """Fill in `layout`. `readable` secrets are by real path; `keep_copy` makes text a file."""
-    found, home = findings(workspace), os.path.realpath(Path.home())
+    home = os.path.realpath(Path.home())
     settings = {f"{home}/{name}" for name in sensitive.HOME_SETTINGS}
     protected = [*found.protected, *found.repositories]
     for repository in found.repositories:

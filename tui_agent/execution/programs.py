@@ -13,6 +13,7 @@ from tui_agent.execution.command_line import CommandLine, Part, parse
 from tui_agent.execution.layout import findings, git_folders, read_small
 from tui_agent.workspace import sensitive
 from tui_agent.workspace.paths import Workspace, find_root
+from tui_agent.workspace.system import shell_name
 
 Words = Sequence[str]
 
@@ -114,7 +115,7 @@ class Judge:
 
     @functools.cached_property
     def _line(self) -> CommandLine | None:
-        return parse(self._command) if shutil.which("bash") else None
+        return parse(self._command) if "bash" in shell_name() else None
 
     @functools.cached_property
     def _folders(self) -> set[Path]:

@@ -207,6 +207,8 @@ class Sandbox:
         self._lock = threading.RLock()
         self._opened: tuple[Backend, _PrivateFolder] | None = None
         self._indexes: dict[str, _Index] = {}
+        self._running = 0
+        self._special_before: set[str] | None = None  # None while no command could add to them
 
     @functools.cached_property
     def _program(self) -> str | None:
@@ -287,6 +289,19 @@ class Sandbox:
                         return own
         return path
 
+    def new_special_files(self) -> list[str]:
+        """Those that came since this was last asked, while a command or a job ran in it."""
+        with self._lock:
+            if (before := self._special_before) is None:
+                return []
+            now = findings(self._workspace).special()
+            self._special_before = now if self._running else None
+        return [
+            self._workspace.relative(Path(path))
+            for path in now - before
+            if is_within(path, str(self._workspace.root))
+        ]
+
     def close(self) -> None:
         with self._lock:
             if self._opened:
@@ -320,7 +335,12 @@ class Sandbox:
                 os.path.normpath(folder / os.path.expanduser(word))
                 for word in _PATH_IN_COMMAND.findall(command)[:100]
             )
-            lay_out(self._workspace, layout, readable, functools.partial(_keep_copy, private))
+            found = findings(self._workspace)
+            if self._special_before is None:
+                self._special_before = found.special()
+            lay_out(
+                self._workspace, found, layout, readable, functools.partial(_keep_copy, private)
+            )
             env = self._environment(env, backend, layout)
             committed = [
                 path
@@ -334,7 +354,13 @@ class Sandbox:
         }
         argv = [shell_name(), "-c", command]
         with backend.launch(layout, argv, os.path.realpath(folder), env) as launch:
-            yield replace(launch, masked=masked)
+            with self._lock:
+                self._running += 1
+            try:
+                yield replace(launch, masked=masked)
+            finally:
+                with self._lock:
+                    self._running -= 1
 
     def _environment(
         self, given: Mapping[str, str], backend: Backend, layout: Layout
