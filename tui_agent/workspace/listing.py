@@ -1,7 +1,6 @@
 """The files that a search should see: ignore files honoured, links not followed."""
 
 import contextlib
-import functools
 import itertools
 import os
 import re
@@ -68,15 +67,7 @@ class Listing:
 
 def is_withheld(path: str) -> bool:
     """Whether a recorded path, or an absolute one outside, is read only after a question."""
-    if not os.path.isabs(path) or path.startswith(_skills_folder(os.path.expanduser("~"))):
-        return is_secret(path)
-    return is_private(Path(path))
-
-
-@functools.cache
-def _skills_folder(home: str) -> str:
-    """The model reads skills there, amid another agent's credentials."""
-    return f"{Path(home).resolve().as_posix()}/.claude/skills/"
+    return is_private(Path(path)) if os.path.isabs(path) else is_secret(path)
 
 
 def _walk(top: str, **options: Any) -> Iterator[Path]:
