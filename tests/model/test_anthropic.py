@@ -207,14 +207,15 @@ def test_blocks_go_back_in_their_order_without_unsigned_thinking(server, claude)
     assert server.requests[1]["messages"][1]["content"] == blocks
 
 
-def test_any_history_is_made_to_alternate(server, claude):
+def test_any_history_is_made_sendable(server, claude):
     foreign = AssistantMessage("\n", "theirs", (ToolCall("functions.a:0", "a", "{"),))
     results = [ToolMessage("functions.a:0", ""), UserMessage("queued"), UserMessage(" ")]
     server.script(Reply("ok"))
 
     ask(claude(), foreign, *results, AssistantMessage("Half a"), AssistantMessage("reply"))
 
-    assert len(server.requests[0]["messages"]) == 7 and not server.violations
+    roles = "".join(message["role"][0] for message in server.requests[0]["messages"])
+    assert roles == "uauuauau" and not server.violations
 
 
 @pytest.mark.parametrize("reason", ["max_tokens", "pause_turn", "model_context_window_exceeded"])

@@ -5,6 +5,7 @@ markers, and read by looking back 20 blocks from each. Nothing in it expires.
 """
 
 import hashlib
+import itertools
 import json
 import re
 from collections.abc import Iterator
@@ -28,14 +29,22 @@ def _listed(content: str | list[Json]) -> list[Json]:
     return [{"type": "text", "text": content}] if isinstance(content, str) else content
 
 
+def _turns(body: Json) -> list[Json]:
+    """Neighbouring messages of one role count as one."""
+    return [
+        {"role": role, "content": [block for each in run for block in _listed(each["content"])]}
+        for role, run in itertools.groupby(body["messages"], lambda each: each["role"])
+    ]
+
+
 def _blocks(body: Json) -> Iterator[tuple[str, Json]]:
     """Each with its place, in the order of the prompt."""
     for tool in body.get("tools", ()):
         yield "tools", tool
     for block in _listed(body.get("system", [])):
         yield "system", block
-    for number, message in enumerate(body["messages"]):
-        for at, block in enumerate(_listed(message["content"])):
+    for number, message in enumerate(_turns(body)):
+        for at, block in enumerate(message["content"]):
             yield f"messages.{number}.content.{at}", block
 
 
@@ -89,7 +98,7 @@ class Claude:
                         f"{place}: Invalid `signature` in `thinking` block. "
                         "The block is bound to a different conversation."
                     )
-        return found + list(_out_of_turn(body["messages"]))
+        return found + list(_out_of_turn(_turns(body)))
 
     def usage(self, body: Json) -> Json:
         """Reads and writes the cache."""
@@ -124,10 +133,10 @@ def _out_of_turn(messages: list[Json]) -> Iterator[str]:
     if [each["role"] for each in messages] != ["user", "assistant"] * (len(messages) // 2) + [
         "user"
     ]:
-        yield "messages: roles must alternate, from user to user"
+        yield "messages: the user must speak first and last"
     asked: list[str] = []
     for number, message in enumerate(messages):
-        blocks = _listed(message["content"])
+        blocks = message["content"]
         if not blocks:
             yield f"messages.{number}: content must not be empty"
         answered = [block.get("tool_use_id") for block in blocks]

@@ -48,6 +48,23 @@ async def test_setup_lists_tests_and_saves_and_a_wrong_key_is_asked_again(open_a
         assert (load_settings().model, load_settings().base_url) == ("scripted", server.url)
 
 
+async def test_a_url_typed_at_the_first_step_is_the_server(open_app):
+    with ModelServer() as server:
+        server.script(Reply(calls=[call("read", path="x")]))
+        async with open_app() as user:
+            for screen, typed in [
+                ("Ask for", "/setup"),
+                ("Where does", server.url),
+                ("API key", ""),
+                ("Which model?", ""),
+            ]:
+                await user.sees(screen)
+                await user.sends(typed)
+            await user.sees("scripted is ready")
+
+    assert load_settings().base_url == server.url
+
+
 async def test_escape_leaves_setup_while_the_server_is_silent(open_app, home):
     with ModelServer() as server:
         server.script(Reply(stall=threading.Event()))

@@ -1,17 +1,15 @@
 """Finding out whether a model can do what an agent needs of it."""
 
-from tui_agent.interrupt import Interrupt
-from tui_agent.model.types import Finished, Model, ModelError, Request, ToolSpec, UserMessage
+from collections.abc import Iterable
 
-_TOOL = ToolSpec(
+from tui_agent.interrupt import Interrupt
+from tui_agent.model.types import Finished, Model, Request, ToolSpec, UserMessage
+from tui_agent.tools.base import Tool
+
+_READ = ToolSpec(
     "read",
     "Read a file.",
     {"type": "object", "properties": {"path": {"type": "string"}}, "required": ["path"]},
-)
-_REQUEST = Request(
-    "You are a coding agent. Use your tools.",
-    [UserMessage("In config.py, set DEBUG to True")],
-    [_TOOL],
 )
 NO_TOOL_CALL = (
     "The model answered but called no tool. Choose one that supports tool calling, and start a "
@@ -19,12 +17,11 @@ NO_TOOL_CALL = (
 )
 
 
-def calls_tools(model: Model, interrupt: Interrupt, attempts_left: int = 2) -> bool:
-    """One small request; the call is never run. Raises `ModelError` if it fails."""
-    try:
-        *_, last = model.stream(_REQUEST, interrupt)
-    except ModelError as error:
-        if error.retry_after != 0 or not attempts_left:
-            raise
-        return calls_tools(model, interrupt, attempts_left - 1)  # it dropped a refused field
+def calls_tools(model: Model, interrupt: Interrupt, tools: Iterable[Tool] = ()) -> bool:
+    """One request; the call is never run. Raises `ModelError` if it fails, as it will if the
+    server refuses the schema of one of `tools`."""
+    specs = [ToolSpec(tool.name, tool.description, tool.parameters()) for tool in tools]
+    task = UserMessage("In config.py, set DEBUG to True")
+    request = Request("You are a coding agent. Use your tools.", [task], specs or [_READ])
+    *_, last = model.stream(request, interrupt)
     return isinstance(last, Finished) and bool(last.message.calls)

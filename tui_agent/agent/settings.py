@@ -114,7 +114,7 @@ class Settings(Profile, frozen=True, forbid_unknown_fields=True):
 
     models: dict[str, Profile] = {}
     retry_seconds: tuple[Annotated[float, Meta(ge=0, le=3600)], ...] = (1, 2, 4, 8, 16)
-    approve: ApprovalMode = "edits"
+    approve: ApprovalMode = "auto"
     theme: Literal["dark", "light"] = "dark"
     bell: bool = True
     keys: dict[str, str] = {}

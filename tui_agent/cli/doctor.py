@@ -10,6 +10,7 @@ from tui_agent.agent.settings import HOW_TO_SET_A_MODEL, Settings, load_settings
 from tui_agent.cli.output import DONE, FAILED, say
 from tui_agent.cli.place import workspace_for
 from tui_agent.errors import TuiAgentError
+from tui_agent.execution.sandbox import Sandbox
 from tui_agent.history.observe.opening import open_store
 from tui_agent.history.store import blobs
 from tui_agent.history.write import prune
@@ -17,7 +18,9 @@ from tui_agent.history.write.recovery import take_reports
 from tui_agent.interrupt import Interrupt
 from tui_agent.model.remote import RemoteModel
 from tui_agent.printable import counted
+from tui_agent.session.project import Project
 from tui_agent.session.servers import McpServers
+from tui_agent.session.session import Session
 from tui_agent.tools.base import ToolRegistry
 from tui_agent.workspace.coverage import too_broad
 from tui_agent.workspace.disk import MEGABYTE
@@ -43,12 +46,15 @@ def doctor(arguments: argparse.Namespace) -> int:
     settings = Settings()
     if check("settings", _settings):
         settings = load_settings(model=arguments.model)
+    served = ToolRegistry()
+    if settings.mcp:
+        check("MCP", lambda: _mcp(workspace, settings, served))
     if check("model", lambda: _model(settings)):
         with contextlib.closing(RemoteModel(settings.endpoint())) as model:
             check("server", lambda: _server(model, settings))
-            check("tool calling", lambda: _tool_calling(model))
-    if settings.mcp:
-        check("MCP", lambda: _mcp(workspace, settings))
+            check("tool calling", lambda: _tool_calling(model, workspace, settings, served))
+    sandbox = Sandbox(workspace)  # without one, commands ask, which is no failure
+    say(f"{'warn' if sandbox.problem else 'ok':<6}sandbox: {sandbox.status()}")
     check("watcher", lambda: _watcher(workspace))
     check("store", lambda: _store(workspace, settings))
     return DONE if all(passed) else FAILED
@@ -78,15 +84,21 @@ def _server(model: RemoteModel, settings: Settings) -> str:
     return f"{report}. The context is {window:,} tokens.{small if window < _SMALL_WINDOW else ''}"
 
 
-def _tool_calling(model: RemoteModel) -> str:
-    if not probe.calls_tools(model, Interrupt()):
-        raise TuiAgentError(probe.NO_TOOL_CALL)
-    return "the model called a tool"
+def _tool_calling(
+    model: RemoteModel, workspace: Workspace, settings: Settings, served: ToolRegistry
+) -> str:
+    """With the tools of a real turn, since one refused schema fails every request."""
+    with Project(workspace, settings) as project, contextlib.closing(Session(project)) as session:
+        tools = session.registry.tools
+        tools = tools | {name: each for name, each in served.tools.items() if name not in tools}
+        if not probe.calls_tools(model, Interrupt(), tools.values()):
+            raise TuiAgentError(probe.NO_TOOL_CALL)
+    return f"the server took all {len(tools)} tools, and the model called one"
 
 
-def _mcp(workspace: Workspace, settings: Settings) -> str:
+def _mcp(workspace: Workspace, settings: Settings, served: ToolRegistry) -> str:
     workspace.data_folder.mkdir(mode=0o700, parents=True, exist_ok=True)
-    servers = McpServers(settings.mcp, workspace, ToolRegistry(), lambda _: None)
+    servers = McpServers(settings.mcp, workspace, served, lambda _: None)
     with contextlib.closing(servers):
         servers.start()
         servers.wait_until_ready(Interrupt())

@@ -29,7 +29,7 @@ from tui_agent.model.wire import (
     sendable_arguments,
 )
 
-_GO_ON = {"type": "text", "text": "Continue."}
+_GO_ON = {"role": "user", "content": [{"type": "text", "text": "Continue."}]}
 _CUT_OFF = {"max_tokens", "model_context_window_exceeded", "pause_turn"}
 _ADAPTIVE_FROM = (4, 6)
 # For models that take a number of tokens in place of an effort.
@@ -59,12 +59,17 @@ class Anthropic(Wire):
         system: list[Json] = (
             [{"type": "text", "text": request.system}] if request.system.strip() else []
         )
-        messages = _alternating(items)
+        messages = _arranged(items)
         if self._tries("cache"):
             # The start, which other conversations share, and the end. A marker looks back only 20
             # blocks, so the previous request's end gets one too.
-            for blocks in (system, *(message["content"] for message in messages[-1:-4:-2])):
-                blocks[-1:] = [{**block, "cache_control": CACHED} for block in blocks[-1:]]
+            system = _marked(system)
+            replies = [at for at, each in enumerate(messages) if each["role"] == "assistant"]
+            for end in (*replies[-1:], len(messages)):
+                messages[end - 1] = {
+                    "role": "user",
+                    "content": _marked(messages[end - 1]["content"]),
+                }
         if system:
             body["system"] = system
         if tools:
@@ -129,17 +134,24 @@ def _blocks(text: str, images: Sequence[Image]) -> list[Json]:
     return blocks
 
 
-def _alternating(items: list[Json]) -> list[Json]:
-    """The user speaks first, last, and once between replies. Their lists of blocks are new."""
+def _arranged(items: list[Json]) -> list[Json]:
+    """A reply's results share a message, and the user speaks first, last and between replies.
+    The user's own messages stay apart, since llama.cpp joins blocks of text with no space."""
     messages: list[Json] = []
-    said: list[Json] = []
+    role = "assistant"
+    follows_result = False
     for item in items:
-        if item["role"] == "user":
-            said += item["content"]
+        is_result = item["content"][0]["type"] == "tool_result"
+        if is_result and follows_result:
+            messages[-1] = {**item, "content": messages[-1]["content"] + item["content"]}
         else:
-            messages += ({"role": "user", "content": said or [_GO_ON]}, item)
-            said = []
-    return [*messages, {"role": "user", "content": said or [_GO_ON]}]
+            messages += [_GO_ON, item] if role == item["role"] == "assistant" else [item]
+        role, follows_result = item["role"], is_result
+    return [*messages, _GO_ON] if role == "assistant" else messages
+
+
+def _marked(blocks: list[Json]) -> list[Json]:
+    return [*blocks[:-1], {**blocks[-1], "cache_control": CACHED}] if blocks else []
 
 
 class _AnthropicAssembler(Assembler):

@@ -5,7 +5,8 @@ import concurrent.futures
 import contextlib
 import os
 import threading
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
+from functools import partial
 from typing import Any, TypeVar
 
 from msgspec.structs import replace
@@ -14,13 +15,15 @@ from textual.app import App
 from tui_agent.agent import probe
 from tui_agent.agent.settings import Settings, settings_path
 from tui_agent.interrupt import Interrupt, Interrupted
-from tui_agent.model.presets import PRESETS
+from tui_agent.model.presets import PRESETS, preset_for
 from tui_agent.model.remote import RemoteModel
 from tui_agent.model.types import Endpoint, ModelError
+from tui_agent.tools.base import Tool
 from tui_agent.ui.dialogs.picker import Choice, Entry, Picker, Popup
 
 _Value = TypeVar("_Value")
 _OTHER = "other"
+_NOT_A_URL = "Start with http:// or https://."
 CONNECTION = ("provider", "base_url", "protocol", "api_key", "api_key_env", "model")
 
 
@@ -61,43 +64,48 @@ async def _ask_server(
     return answer.result()
 
 
-async def pick_model(app: App[Any], endpoint: Endpoint, problem: str = "") -> str:
-    """From the server's own list. Raises `Interrupted` if the user gives up."""
+async def pick_model(app: App[Any], endpoint: Endpoint, named: Sequence[str] = ()) -> str:
+    """From those `named` in the settings, then the server's own list. Raises `Interrupted` if the
+    user gives up."""
     names: list[str] = []
+    problem = ""
     try:
         names = await _ask_server(
             app, "Listing models", endpoint, lambda model, _: model.list_models()
         )
     except ModelError as error:
         problem = str(error)
-    choices = [Choice(name, name) for name in names]
-    how = "Pick one, or type a name." if names else "Type the model's name."
+    choices = [Choice(name, name, "in your settings") for name in named]
+    choices += [Choice(name, name) for name in names if name not in named]
+    how = "Pick one, or type a name." if choices else "Type the model's name."
     return await _answer(app, Picker("Which model?", choices, how, problem, free_text=True))
 
 
-async def set_up(app: App[Any], current: Settings) -> Settings:
+async def set_up(app: App[Any], current: Settings, tools: Sequence[Tool] = ()) -> Settings:
     """Raises `Interrupted` if the user gives up. Only the address they choose is contacted."""
     choices = [Choice(name, each.title, each.base_url) for name, each in PRESETS.items()]
     choices.append(Choice(_OTHER, "Another server", "any with an OpenAI-compatible URL"))
-    name = await _answer(app, Picker("Where does your model run?", choices))
+    how = "Pick one, or type its URL."
+    name = await _answer(app, Picker("Where does your model run?", choices, how, free_text=True))
     preset = PRESETS.get(name)
-    url = preset.base_url if preset else ""
-    key = f"${preset.key_variable}" if preset and preset.key_variable else ""
-    asks_url = not (url and key)
-    problem = ""
+    url = preset.base_url if preset else "" if name == _OTHER else name
+    variable = (preset or preset_for(Endpoint(url, ""))).key_variable
+    key = f"${variable}" if variable and not url.startswith("http://") else ""
+    has_fixed_url = bool(preset and url and key)
+    asks_url = not has_fixed_url and (name != url or not _is_url(url))
+    problem = _NOT_A_URL if asks_url and name == url else ""
     while True:
         if asks_url:
             url = await _answer(
                 app, Entry("The server's URL", "It usually ends in /v1.", url, problem)
             )
-            problem = (
-                "" if url.startswith(("http://", "https://")) else "Start with http:// or https://."
-            )
+            problem = "" if _is_url(url) else _NOT_A_URL
             if problem:
                 continue
+        asks_url = not has_fixed_url  # should the test fail
         key = await _ask_key(app, key, problem)
         settings = replace(
-            current,
+            current.without_profile(),
             provider=name if preset else "",
             base_url="" if preset and url == preset.base_url else url,
             protocol=None,
@@ -105,9 +113,10 @@ async def set_up(app: App[Any], current: Settings) -> Settings:
             api_key_env=key[1:] if key.startswith("$") else "",
         )
         settings = replace(settings, model=await pick_model(app, settings.own_endpoint()))
+        test = partial(probe.calls_tools, tools=tools)
         try:
             works = await _ask_server(
-                app, f"Testing {settings.model}", settings.own_endpoint(), probe.calls_tools
+                app, f"Testing {settings.model}", settings.own_endpoint(), test
             )
         except ModelError as error:
             problem = str(error)
@@ -118,6 +127,10 @@ async def set_up(app: App[Any], current: Settings) -> Settings:
             or await _answer(app, Picker("No tool call", anyway, probe.NO_TOOL_CALL)) == "save"
         ):
             return settings
+
+
+def _is_url(text: str) -> bool:
+    return text.startswith(("http://", "https://"))
 
 
 async def _ask_key(app: App[Any], key: str, problem: str) -> str:
