@@ -193,14 +193,15 @@ def test_a_model_that_cannot_think_or_write_much_is_asked_for_less(server, claud
     assert "thinking" not in server.requests[2] and server.requests[2]["max_tokens"] == 8192
 
 
-def test_blocks_go_back_in_their_order_without_unsigned_thinking(server, claude):
+def test_blocks_go_back_in_their_order_without_thinking_that_is_unsigned_or_last(server, claude):
     blocks = [
         {"type": "text", "text": "One."},
         {"type": "redacted_thinking", "data": "sealed"},
         {"type": "tool_use", "id": "a", "name": "read", "input": {"path": "é"}},
         {"type": "text", "text": "Two."},
     ]
-    server.script(events(*blocks, {"type": "thinking", "thinking": "Hm"}), Reply("ok"))
+    unsigned = {"type": "thinking", "thinking": "Hm"}
+    server.script(events(unsigned, *blocks, unsigned | {"signature": "sig"}), Reply("ok"))
 
     ask(claude(), *continued(ask(claude())))
 

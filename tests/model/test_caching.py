@@ -58,7 +58,7 @@ def test_a_conversation_goes_on_thinking_after_any_change(make_agent, server, ro
         agent.run(f"Part {turn}.")
 
     if change == "rewind":
-        agent.undo.rewind(2)
+        agent.undo.apply(agent.undo.plan_rewind(agent.undo.turns()[1].checkpoints[0]))
     elif change == "compaction":
         server.script(Reply("Task: rename."))
         agent.compact()

@@ -25,6 +25,10 @@ def _text(block: object) -> str:
     return json.dumps(block)
 
 
+def _digest(prefix: str, text: str) -> str:
+    return hashlib.sha256((prefix + text).encode()).hexdigest()
+
+
 def _listed(content: str | list[Json]) -> list[Json]:
     return [{"type": "text", "text": content}] if isinstance(content, str) else content
 
@@ -59,16 +63,16 @@ class Claude:
         read = sum(usage["cache_read_input_tokens"] for usage in self.usages)
         return read / sum(sum(usage.values()) for usage in self.usages)
 
-    def sign(self, body: Json, thinking: str, before: str | None = None) -> str:
-        """For a block at the place `before`, or in the reply to `body`."""
-        prefix = []
+    def sign(self, body: Json, thinking: str) -> str:
+        """For a block that starts the reply to `body`."""
+        *_, whole = self._prefixes(body)
+        return _digest(whole, thinking)
+
+    def _prefixes(self, body: Json) -> Iterator[str]:
+        """A digest of what precedes each block, and then one of the whole."""
+        yield (prefix := _digest(self.account, body["model"]))
         for place, block in _blocks(body):
-            if place == before:
-                break
-            prefix.append(place + _text(block))
-        return hashlib.sha256(
-            _text([self.account, body["model"], prefix, thinking]).encode()
-        ).hexdigest()
+            yield (prefix := _digest(prefix, place + _text(block)))
 
     def violations(self, body: Json, version: str | None) -> list[str]:
         found = [] if version else ["anthropic-version: header is required"]
@@ -87,13 +91,13 @@ class Claude:
             > MOST_MARKERS
         ):
             found.append("A maximum of 4 blocks with cache_control may be provided")
-        for place, block in blocks:
+        for (place, block), prefix in zip(blocks, self._prefixes(body), strict=False):
             if block.get("type") == "text" and not block["text"].strip():
                 found.append(f"{place}: text content blocks must contain non-whitespace text")
             if block.get("type") == "thinking":
                 if "cache_control" in block:
                     found.append(f"{place}: cache_control cannot be set on this block")
-                if block.get("signature") != self.sign(body, block["thinking"], place):
+                if block.get("signature") != _digest(prefix, block["thinking"]):
                     found.append(
                         f"{place}: Invalid `signature` in `thinking` block. "
                         "The block is bound to a different conversation."

@@ -14,8 +14,8 @@ from typing import Self
 
 from tui_agent.interrupt import Interrupted
 
-# Waking for every token costs more than handling it, so a fast stream is read this often.
-_PACE = 0.012
+# Waking for every token costs more than handling it, so a fast stream is read about once a frame.
+_PACE = 0.03
 # A short reply, such as a tool call that arrives at once, ends before any pacing starts.
 _UNPACED_WAITS = 16
 

@@ -245,25 +245,29 @@ class TextPart(NamedTuple):
     phase: Any = None  # OpenAI's label: commentary, or the final answer
 
 
-def in_order(message: AssistantMessage, replay: Json) -> Iterator[TextPart | ToolCall | Json]:
+def in_order(message: AssistantMessage, replay: Json) -> list[TextPart | ToolCall | Json]:
     """A reply's texts, calls and sealed reasoning, as the model laid them out."""
     layout: list[Json] = replay.get("layout", [])
     lengths = [part["length"] + len(_PART_BREAK) for part in layout if part["type"] == "text"]
     is_intact = sum(lengths) - len(_PART_BREAK) == len(message.text)  # a key may have been cut out
     text, calls = message.text, list(message.calls)
+    parts: list[TextPart | ToolCall | Json] = []
     for part in layout:
         if part["type"] == "text":
             end = part["length"] if is_intact else len(text)
             if text[:end].strip():
-                yield TextPart(text[:end], part.get("phase"))
+                parts.append(TextPart(text[:end], part.get("phase")))
             text = text[end + len(_PART_BREAK) :]
         elif part["type"] != "call":
-            yield part
+            parts.append(part)
         elif calls:
-            yield calls.pop(0)
+            parts.append(calls.pop(0))
     if text.strip():
-        yield TextPart(text)
-    yield from calls
+        parts.append(TextPart(text))
+    parts += calls
+    while parts and isinstance(parts[-1], dict):
+        parts.pop()  # servers refuse reasoning that leads to nothing, as in a cut-off reply
+    return parts
 
 
 class StreamError(Exception):
@@ -363,9 +367,9 @@ class Assembler(ABC):
 
     def _replay(self, calls: Sequence[ToolCall]) -> Json:
         """What must go back with this reply. Empty values are left out."""
-        kinds = [part["type"] for part in self._layout if not part.get("phase")]
-        is_plain = len(kinds) == len(self._layout) and set(kinds[1:]) <= {"call"}
-        return {} if is_plain and set(kinds) <= {"text", "call"} else {"layout": self._layout}
+        kinds = [part.get("phase") or part["type"] for part in self._layout]
+        is_plain = set(kinds[:1]) <= {"text", "call"} and set(kinds[1:]) <= {"call"}
+        return {} if is_plain else {"layout": self._layout}
 
     @property
     def stray_bytes(self) -> bytes:

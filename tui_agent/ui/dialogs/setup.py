@@ -19,7 +19,7 @@ from tui_agent.model.presets import PRESETS, preset_for
 from tui_agent.model.remote import RemoteModel
 from tui_agent.model.types import Endpoint, ModelError
 from tui_agent.tools.base import Tool
-from tui_agent.ui.dialogs.picker import Choice, Entry, Picker, Popup
+from tui_agent.ui.dialogs.picker import Choice, LinePrompt, Picker, Popup
 
 _Value = TypeVar("_Value")
 _OTHER = "other"
@@ -64,9 +64,8 @@ async def _ask_server(
     return answer.result()
 
 
-async def pick_model(app: App[Any], endpoint: Endpoint, named: Sequence[str] = ()) -> str:
-    """From those `named` in the settings, then the server's own list. Raises `Interrupted` if the
-    user gives up."""
+async def pick_model(app: App[Any], endpoint: Endpoint) -> str:
+    """From the server's own list. Raises `Interrupted` if the user gives up."""
     names: list[str] = []
     problem = ""
     try:
@@ -75,8 +74,7 @@ async def pick_model(app: App[Any], endpoint: Endpoint, named: Sequence[str] = (
         )
     except ModelError as error:
         problem = str(error)
-    choices = [Choice(name, name, "in your settings") for name in named]
-    choices += [Choice(name, name) for name in names if name not in named]
+    choices = [Choice(name, name) for name in names]
     how = "Pick one, or type a name." if choices else "Type the model's name."
     return await _answer(app, Picker("Which model?", choices, how, problem, free_text=True))
 
@@ -97,7 +95,7 @@ async def set_up(app: App[Any], current: Settings, tools: Sequence[Tool] = ()) -
     while True:
         if asks_url:
             url = await _answer(
-                app, Entry("The server's URL", "It usually ends in /v1.", url, problem)
+                app, LinePrompt("The server's URL", "It usually ends in /v1.", url, problem)
             )
             problem = "" if _is_url(url) else _NOT_A_URL
             if problem:
@@ -139,7 +137,7 @@ async def _ask_key(app: App[Any], key: str, problem: str) -> str:
         f"A pasted key is saved in {settings_path()}, readable by you only."
     )
     while True:
-        key = await _answer(app, Entry("The API key", how, key, problem, secret=True))
+        key = await _answer(app, LinePrompt("The API key", how, key, problem, secret=True))
         if not key.startswith("$") or os.environ.get(key[1:]):
             return key
         problem = f"{key} is not set in this terminal."
