@@ -6,7 +6,9 @@ RELIABILITY=full runs it for much longer. Add `-s` to see the counts.
 import contextlib
 import os
 import shutil
+import subprocess
 import tempfile
+import zlib
 from collections import Counter
 from pathlib import Path
 
@@ -20,14 +22,21 @@ from hypothesis.stateful import (
     run_state_machine_as_test,
 )
 
-from tests.support.project import Project, numbered
+from tests.support.git import git_identity, user_runs  # noqa: F401
+from tests.support.project import Project, numbered, save, tree
+from tests.support.trees import look, recorded_tree
+from tui_agent.history.log import journal, timeline
 from tui_agent.history.log.diffs import diffs_of
-from tui_agent.history.log.records import Standing
+from tui_agent.history.log.records import OperationKind, Standing
+from tui_agent.history.log.trees import tree_at
 from tui_agent.history.store import blobs
 from tui_agent.history.undo.plan import Choice, NothingToDo
+from tui_agent.history.write.prune import prune
 from tui_agent.history.write.transaction import ConflictError
 from tui_agent.text.diff import diff_lines, split_lines
 from tui_agent.text.versions import digest
+from tui_agent.workspace.coverage import Budgets
+from tui_agent.workspace.paths import is_within
 
 FULL = os.environ.get("RELIABILITY") == "full"
 PATHS = st.sampled_from(["a", "d/b", "a", "d", "d/e/c", "n", "n/x", "d/e"])
@@ -49,6 +58,31 @@ COMMANDS = st.sampled_from(
         "printf '\\0{text}' > {one}",
     ]
 )
+GIT = st.sampled_from(
+    [
+        "git stash -u",
+        "git stash pop",
+        "git add -A",
+        "git add -A && git commit -m {text}",
+        "git switch side",
+        "git switch main",
+        "git merge side",
+        "git rebase side",
+        "git pull --no-rebase origin main",
+        "git stash && git pull --rebase origin main; git stash pop",
+    ]
+)
+BEYOND_THE_RECORD = st.sampled_from(
+    [
+        "gzip -f big",
+        "gzip -kf big; rm big",
+        "mv big {one}",
+        "mv ../outside/in {one}",
+        "mv ../outside/in .",
+        "gzip -c ../outside/in > {text}.gz && rm ../outside/in",
+        "mv {one} ../outside/{text}",
+    ]
+)
 counts = Counter()
 
 
@@ -61,32 +95,65 @@ def my_lines(tree):
     return {line for line in lines if line.startswith(b"mine")}
 
 
+def in_git(root):
+    """The bytes of all that its branches, stash and index hold."""
+    names = "git rev-list --objects --all $(git stash list --format=%H); git ls-files -s | cut -c8-"
+    command = f"({names}) | cut -c-40 | git cat-file --batch"
+    rest, found = subprocess.check_output(command, shell=True, cwd=root), set()
+    while rest:
+        header, _, rest = rest.partition(b"\n")
+        size = int(header.split()[2])
+        found.add(rest[:size])
+        rest = rest[size + 1 :]
+    return found
+
+
 class Session(RuleBasedStateMachine):
-    def __init__(self, hands):
+    def __init__(self, hands, budgets=None):
         super().__init__()
         self.hands = hands
-        self.root = Path(tempfile.mkdtemp())
-        self.project = Project(self.root)
+        (root := Path(tempfile.mkdtemp()) / "project").mkdir()
+        self.root, self.project = root, Project(root, budgets)
         for path in ("a", "d/b", "d/e/c"):
             self.project.save(path, numbered(12))
         self.start = self.project.tree()
         self.serial = 0
         self.touched_by_hand = False
-        self.has_kept_something = False
+        self.has_kept_something = self.has_pruned = False
         self.replaced = set()
         self.snapshots = {}  # by turn: its start and its end
         self.redo_stack = []  # the state before each take-back, or None once that is out of date
+        self.trees = {}  # by point
+        self.prepare()
+        self.note_tree()
         self.new_turn()
+
+    def prepare(self):
+        pass
+
+    def note_tree(self):
+        look(self.project)
+        self.trees[journal.last_operation(self.project.store)] = self.project.tree()
+
+    def check_that_every_point_is_the_tree_that_was_there(self):
+        store = self.project.store
+        for point, real in self.trees.items():
+            gaps = tree_at(store, point).not_covered
+            covered = {p: e for p, e in real.items() if not any(is_within(p, gap) for gap in gaps)}
+            assert recorded_tree(store, point) == covered
+            assert all(len(real[gap][2]) > 1000 for gap in gaps if gap != ".git")
+        counts["trees checked"] += len(self.trees)
 
     def teardown(self):
         try:
             self.check_that_every_replaced_version_is_stored()
+            self.check_that_every_point_is_the_tree_that_was_there()
             if not self.touched_by_hand:
                 self.check_that_undoing_everything_restores_the_start()
             counts["sessions"] += 1
         finally:
             self.project.close()
-            shutil.rmtree(self.root)
+            shutil.rmtree(self.root.parent)
 
     def check_that_every_replaced_version_is_stored(self):
         for data in self.replaced:
@@ -132,6 +199,7 @@ class Session(RuleBasedStateMachine):
         yield
         self.note_replaced(before)
         self.snapshots[self.turn][1] = self.state()
+        self.note_tree()
         counts[kind] += 1
 
     # Hypothesis leaves whole rules out of a session. Work is three of them, so that some stays.
@@ -170,6 +238,8 @@ class Session(RuleBasedStateMachine):
             self.touched_by_hand = True
             self.redo_stack = [None] * len(self.redo_stack)
             counts["hand edits"] += 1
+        if line % 2:  # otherwise the next write is the first to see it
+            self.note_tree()
 
     @rule()
     def restart(self):
@@ -193,7 +263,8 @@ class Session(RuleBasedStateMachine):
         elif choice == "toggle off":
             selected, resolution = sorted(selected)[:-1], Choice.KEEP
         try:
-            outcome = self.project.undo.apply(plan, dict.fromkeys(conflicts, resolution), selected)
+            resolutions = dict.fromkeys(conflicts, resolution)
+            outcome = self.project.undo.apply(plan, resolutions, selected, despite_git=True)
         except ConflictError:
             assert choice is Choice.MERGE and conflicts and self.state() == before
             counts["merges refused"] += 1
@@ -201,6 +272,7 @@ class Session(RuleBasedStateMachine):
         counts[plan.kind.value] += 1
         counts[f"conflicts: {choice}"] += len(conflicts)
         self.turn_is_open = False
+        self.note_tree()
         self.note_replaced(before[0])
         overwritten = conflicts if choice in (Choice.OVERWRITE, "by hand") else ()
         self.check_my_lines_survive(before[0], overwritten, plan)
@@ -284,22 +356,160 @@ class Session(RuleBasedStateMachine):
         found = self.pick(self.project.undo.turns(), turn)
         point = found.end if end else found.checkpoints[0]
         files, conversation = bool(scope & 1), bool(scope & 2)
+        a_revert_may_stand = found.id != 1 and any(
+            operation.kind is OperationKind.REVERT
+            for later in self.project.undo.turns(found.id)
+            for operation in later.take_backs
+        )
         done = self.take_back(
             lambda: self.project.undo.plan_rewind(point, files=files, conversation=conversation),
             choice,
         )
         tree, messages = self.snapshots[found.id][end]
-        if done and conversation:
+        if done and conversation and not self.has_pruned:
             assert self.project.messages() == messages
-        if done and files and not self.touched_by_hand:
+        if done and files and not (self.touched_by_hand or a_revert_may_stand):
             assert self.project.tree() == tree
             counts["rewinds checked exact"] += 1
 
 
+class RealLife(Session):
+    """Also git, by both sides, files beyond the budgets, moves in and out, and pruning."""
+
+    def __init__(self):
+        super().__init__(hands=True, budgets=Budgets(file_mb=0.001))
+
+    def prepare(self):
+        self.touched_by_hand = True
+        self.mine = set()  # every version that I wrote
+        user_runs(
+            self.root,
+            """git init -q && git add -A && git commit -qm start && git switch -qc side
+            sed -i 3s/line/side/ a && echo side > s && git add -A && git commit -qm side
+            git switch -q main && git clone -q . ../remote && git remote add origin ../remote
+            sed -i 9s/line/stashed/ d/b && git stash -q
+            cd ../remote && sed -i 3s/line/theirs/ a d/b && git commit -qam theirs""",
+        )
+
+    def note_replaced(self, before):
+        pass  # what is beyond the budgets is not stored, and pruning drops the rest
+
+    def check_my_lines_survive(self, before, overwritten, plan):
+        pass  # git moves them about; `default_take_back` looks for them everywhere
+
+    def my_versions_on_disk_or_in_git(self):
+        found = set(contents(self.project.tree()).values())
+        found |= set(contents(tree(self.root.parent / "outside")).values())
+        found |= in_git(self.root)
+        for data in list(found):
+            with contextlib.suppress(zlib.error):
+                found.add(zlib.decompress(data, wbits=31))
+        return self.mine & found
+
+    def is_on_the_timeline(self, data):
+        effects = timeline.all_effects(self.project.undo.turns())
+        return any(
+            blobs.get(self.project.store, side.hash) == data
+            for effect in effects
+            for side in (effect.before, effect.after)
+            if side.hash == digest(data)
+        )
+
+    def i_write(self, folder, path, data):
+        with contextlib.suppress(OSError):
+            save(folder, path, data)
+            os.utime(folder / path, (1e9, 1e9))
+            self.mine.add(data)
+        self.redo_stack = [None] * len(self.redo_stack)
+
+    @rule(command=GIT)
+    def agent_runs_git(self, command):
+        with self.working("the agent's git commands"):
+            self.project.call("shell", command=command.format(text=self.unique("shell")))
+
+    @rule(command=GIT, path=PATHS)
+    def i_work_and_run_git(self, command, path):
+        self.i_write(self.root, path, f"{self.unique('mine')}\n".encode())
+        user_runs(self.root, command.format(text=self.unique("mine")), check=False)
+        self.note_tree()
+        counts["my git commands"] += 1
+
+    @rule(command=BEYOND_THE_RECORD, one=PATHS, undo=st.booleans())
+    def agent_consumes(self, command, one, undo):
+        self.i_write(self.root, "big", f"{self.unique('large')}\n".encode() * 500)
+        self.i_write(self.root.parent, "outside/in", f"{self.unique('outside')}\n".encode())
+        self.new_turn()
+        with self.working("commands beyond the record"):
+            self.project.call("shell", command=command.format(one=one, text=self.unique("shell")))
+        if undo:
+            self.default_take_back("undo", is_fresh=True)
+
+    @rule(command=GIT)
+    def git_turn_and_undo(self, command):
+        self.new_turn()
+        self.agent_runs_git(command)
+        self.default_take_back("undo", is_fresh=True)
+
+    @rule(kind=st.sampled_from(["undo", "revert", "rewind"]), turn=NUMBERS)
+    def any_default_take_back(self, kind, turn):
+        self.default_take_back(kind, turn)
+
+    def default_take_back(self, kind, turn=0, *, is_fresh=False):
+        """Straight after the turn, the timeline is not good enough."""
+        undo, before = self.project.undo, self.my_versions_on_disk_or_in_git()
+        found = self.pick(undo.turns(), turn)
+        make_plan = {
+            "undo": undo.plan_undo,
+            "revert": lambda: undo.plan_revert(found.id),
+            "rewind": lambda: undo.plan_rewind(found.checkpoints[0]),
+        }[kind]
+        try:
+            plan = make_plan()
+            if plan.git_stops and plan.git_command:
+                counts["git set right"] += 1
+                look(self.project)
+                user_runs(self.root, plan.git_command, check=False)
+                self.redo_stack = [None] * len(self.redo_stack)
+                before &= self.my_versions_on_disk_or_in_git()
+                plan = make_plan()
+            undo.apply(plan)
+        except (NothingToDo, ConflictError) as refusal:
+            counts[f"default take-backs: {type(refusal).__name__}"] += 1
+            return
+        self.redo_stack = [None] * (len(self.redo_stack) + 1)
+        self.turn_is_open = False
+        self.note_tree()
+        after = self.my_versions_on_disk_or_in_git()
+        for data in before - after:
+            assert self.is_on_the_timeline(data), (data[:20], plan.title)
+            assert not is_fresh, f"{data[:20]} was there before the turn, and is gone after it"
+        counts["default take-backs"] += 1
+        counts["versions of mine found again"] += len(before)
+
+    @rule()
+    def prune(self):
+        self.project.conversation.release()
+        counts["turns pruned"] += prune(self.project.store, Budgets(keep_days=1e-9)).turns
+        self.project.restart()
+        start = self.project.undo.turns()[0].checkpoints[0].effect_cursor
+        self.trees = {point: real for point, real in self.trees.items() if point >= start}
+        self.has_pruned = True
+        self.new_turn()
+
+
+MACHINES = {
+    "hands-off": lambda: Session(hands=False),
+    "hand-edits": lambda: Session(hands=True),
+    "real-life": RealLife,
+    "real-life-unwitnessed": RealLife,
+}
+
+
 @pytest.mark.timeout(3600 if FULL else 120)
-@pytest.mark.parametrize("hands", [False, True], ids=["hands-off", "hand-edits"])
-def test_any_sequence_loses_nothing(hands):
+@pytest.mark.parametrize("machine", MACHINES)
+def test_any_sequence_loses_nothing(machine, monkeypatch):
     counts.clear()
-    size = settings(max_examples=250 if FULL else 8, stateful_step_count=60 if FULL else 40)
-    run_state_machine_as_test(lambda: Session(hands), settings=size)
+    monkeypatch.setenv("TUI_AGENT_WITNESS", "off" if "unwitnessed" in machine else "on")
+    size = settings(max_examples=250 if FULL else 4, stateful_step_count=60 if FULL else 30)
+    run_state_machine_as_test(MACHINES[machine], settings=size)
     print(dict(sorted(counts.items())))

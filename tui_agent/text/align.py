@@ -16,6 +16,7 @@ _EXACT_AREA = 6000 * 6000  # about 3 ms and 5 MB in rapidfuzz
 _PIECE = 500
 _WINDOW = 2000
 _SAMPLE_STRIDE = 32
+_ORDER_SAMPLES = 1024
 
 Point = tuple[int, int]
 
@@ -24,6 +25,9 @@ def changed_flags(old: Sequence[Hashable], new: Sequence[Hashable]) -> tuple[byt
     """One byte for each item of each side: 1 if it has no partner on the other."""
     head, tail = _common_ends(old, new)
     old_span, new_span = range(head, len(old) - tail), range(head, len(new) - tail)
+    before, after = bytearray(head), bytearray(tail)
+    if _is_shuffled(old, old_span, new, new_span):
+        return before + b"\1" * len(old_span) + after, before + b"\1" * len(new_span) + after
 
     # Numbers compare exactly, where rapidfuzz would trust hashes. An item that only one side
     # has can match nothing, and leaving those out makes most diffs trivial.
@@ -50,7 +54,6 @@ def changed_flags(old: Sequence[Hashable], new: Sequence[Hashable]) -> tuple[byt
                 old_flags[old_places[place]] = 1
             else:
                 new_flags[new_places[place]] = 1
-    before, after = bytearray(head), bytearray(tail)
     return before + old_flags + after, before + new_flags + after
 
 
@@ -66,6 +69,22 @@ def _common_ends(old: Sequence[Hashable], new: Sequence[Hashable]) -> tuple[int,
         ):
             tail += step
     return head, tail
+
+
+def _is_shuffled(
+    old: Sequence[Hashable], old_span: range, new: Sequence[Hashable], new_span: range
+) -> bool:
+    """As after a sort. Seeking the few items that happen to be in order would take seconds."""
+    if min(len(old_span), len(new_span)) < _SAMPLE_STRIDE * _ORDER_SAMPLES:
+        return False
+    sampled = {old[at]: at for at in old_span[:: len(old_span) // _ORDER_SAMPLES]}
+    found: dict[int, int | None] = {}
+    for start, batch in zip(new_span[::_BATCH], _batches(new, new_span), strict=True):
+        for at in compress(count(start), map(sampled.__contains__, batch)):
+            old_at = sampled[new[at]]
+            found[old_at] = None if old_at in found else at
+    points = sorted((old_at, at) for old_at, at in found.items() if at is not None)
+    return len(points) > _ORDER_SAMPLES // 2 and len(_longest_chain(points)) < len(points) // 10
 
 
 def _batches(items: Sequence[Hashable], span: range) -> Iterator[Sequence[Hashable]]:

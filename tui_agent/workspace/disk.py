@@ -30,9 +30,13 @@ def signature(status: os.stat_result | None) -> str:
 
 
 def changed_before(status: os.stat_result, moment_ns: int) -> bool:
-    """Whether the last change was surely earlier, given the coarse clocks of file systems."""
-    whole_seconds = status.st_ctime_ns % 1_000_000_000 == 0
-    return status.st_ctime_ns < moment_ns - (2_000_000_000 if whole_seconds else 20_000_000)
+    return surely_before(status.st_ctime_ns, moment_ns)
+
+
+def surely_before(stamp_ns: int, moment_ns: int) -> bool:
+    """Whether a file's timestamp is from before a moment, given the coarse clocks of disks."""
+    whole_seconds = stamp_ns % 1_000_000_000 == 0
+    return stamp_ns < moment_ns - (2_000_000_000 if whole_seconds else 20_000_000)
 
 
 def _folded(path: str) -> str:

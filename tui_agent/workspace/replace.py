@@ -4,8 +4,9 @@ import contextlib
 import os
 import stat
 import time
+from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import ThreadPoolExecutor, wait
 from dataclasses import dataclass, field
 from functools import partial
 from typing import TypeVar
@@ -18,7 +19,8 @@ from tui_agent.workspace.paths import ancestors, parent
 from tui_agent.workspace.system import NEW_FOLDER_MODE
 
 _Item = TypeVar("_Item")
-_FLUSHING_THREADS = 8
+_MOST_THREADS = 128
+_LOOK_SECONDS = 0.004
 _SECOND = 1_000_000_000
 
 
@@ -87,6 +89,22 @@ def replace_all(
     def seal(change: Change) -> None:
         _seal(disk, change, disk.absolute(temporaries[change.path]))
 
+    def remove(change: Change) -> None:
+        with _guarded(disk, change, signatures[change.path]):
+            _remove(disk, change, temporaries[change.path])
+
+    def put(change: Change) -> None:
+        target, temporary = disk.absolute(change.path), temporaries[change.path]
+        if change.before.hash is None:
+            with _guarded(disk, Change(change.path, ABSENT, change.after), signature(None)):
+                system.rename_to_free_name(disk.absolute(temporary), target)
+        else:
+            with _guarded(disk, change, signatures[change.path]):
+                if change.needs_temporary:
+                    _replace(disk, change, temporary)
+                else:
+                    _update_in_place(target, change, content)
+
     for change in ordered:
         if change.before.kind is Kind.FOLDER and ~change.before.mode & stat.S_IRWXU:
             os.chmod(disk.absolute(change.path), change.before.mode | stat.S_IRWXU)
@@ -96,26 +114,19 @@ def replace_all(
         _stage(change, disk.absolute(temporaries[change.path]), content)
     # Flushed only once all are written, so that the first flush carries most of the others.
     _for_each(seal, [change for change in staged if change.after.kind is Kind.FILE])
-    for change in reversed(ordered):
-        if change.removes_first and change.before.kind is Kind.FOLDER:
-            # This fails if it has gained a file.
+    going = [change for change in reversed(ordered) if change.removes_first]
+    _for_each(remove, [change for change in going if change.before.kind is not Kind.FOLDER])
+    for change in going:
+        if change.before.kind is Kind.FOLDER:  # this fails if it has gained a file
             system.patiently(partial(os.rmdir, disk.absolute(change.path)))
-        elif change.removes_first:
-            with _guarded(disk, change, signatures[change.path]):
-                _remove(disk, change, temporaries[change.path])
     for change in ordered:
-        target = disk.absolute(change.path)
         if change.after.kind is Kind.FOLDER and change.before.kind is not Kind.FOLDER:
-            os.mkdir(target, change.after.mode | stat.S_IRWXU)
-        elif change.after.hash is not None and change.before.hash is None:
-            with _guarded(disk, Change(change.path, ABSENT, change.after), signature(None)):
-                system.rename_to_free_name(disk.absolute(temporaries[change.path]), target)
-        elif change.after.hash is not None:
-            with _guarded(disk, change, signatures[change.path]):
-                if change.needs_temporary:
-                    _replace(disk, change, temporaries[change.path])
-                else:
-                    _update_in_place(target, change, content)
+            os.mkdir(disk.absolute(change.path), change.after.mode | stat.S_IRWXU)
+    coming = [change for change in ordered if change.after.hash is not None]
+    _for_each(put, [change for change in coming if not change.before.hard_linked])
+    for change in coming:
+        if change.before.hard_linked:  # one at a time, as two of them may be one file
+            put(change)
     _for_each(_flush_folder, list({disk.absolute(parent(change.path)) for change in ordered}))
     for change in reversed(ordered):  # last, as a folder's mode may forbid writing in it
         if change.after.kind is Kind.FOLDER:
@@ -175,18 +186,38 @@ def _remove(disk: Disk, change: Change, temporary: str) -> None:
 
 
 def _for_each(work: Callable[[_Item], None], items: Sequence[_Item]) -> None:
-    """Flushes that wait at the same time share one commit of the file system's journal."""
+    """Steps that wait for the disk at the same time share its wait. All end before it raises."""
+    waiting = deque(items)
 
-    def share(first: int) -> None:
-        for item in items[first::threads]:
-            work(item)
+    def share() -> None:
+        try:
+            while waiting:
+                try:
+                    item = waiting.popleft()
+                except IndexError:  # another thread took the last
+                    return
+                work(item)
+        finally:
+            waiting.clear()
 
-    threads = min(_FLUSHING_THREADS, 1 + len(items) // 4)
-    if threads == 1:
-        share(0)
-    else:
-        with ThreadPoolExecutor(threads) as pool:
-            list(pool.map(share, range(threads)))
+    if len(items) < 4:
+        return share()
+    most = min(_MOST_THREADS, 1 + len(items) // 4)
+    with ThreadPoolExecutor(most) as pool:
+        try:
+            shares = [pool.submit(share)]
+            # More threads only compete for the processor, so they join while it is mostly idle.
+            while waiting and len(shares) < most:
+                began, used = time.perf_counter(), time.process_time()
+                wait(shares, _LOOK_SECONDS)
+                if time.process_time() - used < (time.perf_counter() - began) / 2:
+                    more = min(3 * len(shares), most - len(shares))
+                    shares += [pool.submit(share) for _ in range(more)]
+            for each in shares:
+                each.result()
+        finally:
+            waiting.clear()
+    return None
 
 
 def _stage(change: Change, temporary: str, content: Callable[[str], bytes]) -> None:

@@ -18,11 +18,10 @@ from tui_agent.history.log import journal, timeline
 from tui_agent.history.log.records import Origin, Uncovered
 from tui_agent.history.store.database import Store
 from tui_agent.text.versions import Kind
-from tui_agent.workspace.disk import Disk
+from tui_agent.workspace.disk import Disk, surely_before
 from tui_agent.workspace.system import birth_ns
 
 _MOST_WORDS = 2000
-_CLOCK_TICK_NS = 20_000_000
 
 
 @contextlib.contextmanager
@@ -89,7 +88,7 @@ def _moved_in(store: Store, call: int, command: str, since_ns: int) -> list[Unco
             with contextlib.suppress(OSError):
                 status = os.lstat(disk.absolute(each.path))
                 born = None if may_move else birth_ns(disk.absolute(each.path))
-                older = max(status.st_mtime_ns, born or 0) < since_ns - _CLOCK_TICK_NS
+                older = surely_before(max(status.st_mtime_ns, born or 0), since_ns)
                 if older and status.st_nlink == 1:
                     found.append(Uncovered(each.path, "moved here from outside", each.path))
     return found

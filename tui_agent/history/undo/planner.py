@@ -116,6 +116,7 @@ class Planner:
         self.passed_over: set[int] = set()  # effects that the plan does not take back
         self._store, self._conversations = store, conversations
         self._disk, self._builds = Disk(store.workspace.root), Builds(store)
+        self._last_merge: tuple[tuple[FileState, ...], Merge] | None = None
 
     def add_content(self, like: FileState, data: bytes) -> FileState:
         self.contents[content_hash := digest(data)] = data
@@ -250,9 +251,11 @@ class Planner:
         if any(side.kind is not Kind.FILE or side.is_unread for side in sides):
             return None
         base, current, wanted = (self._content(side, reading) for side in sides)
-        return (
-            None if any(map(is_binary, (base, current, wanted))) else merge(base, current, wanted)
-        )
+        if any(map(is_binary, (base, current, wanted))):
+            return None
+        if self._last_merge is None or self._last_merge[0] != sides:  # a clash is asked for twice
+            self._last_merge = sides, merge(base, current, wanted)
+        return self._last_merge[1]
 
     def _content(self, state: FileState, reading: Reading) -> bytes:
         if state.hash == reading.state.hash:

@@ -12,13 +12,12 @@ from textual.widget import Widget
 from tui_agent.errors import TuiAgentError
 from tui_agent.history.store.database import Store
 from tui_agent.history.undo.plan import NothingToDo, Plan, PlannedFile, Resolution
-from tui_agent.interrupt import Interrupt
+from tui_agent.interrupt import Interrupt, wait_on
 from tui_agent.session.take_back import Cancelled, TakeBack
 from tui_agent.ui.dialogs.conflict import ConflictDialog
 from tui_agent.ui.dialogs.frame import Dialog
 from tui_agent.ui.dialogs.obstacle import ObstacleDialog
 from tui_agent.ui.dialogs.preview import PreviewDialog
-from tui_agent.ui.frames import wait_on
 from tui_agent.ui.timeline.picture import Host, Picture, read_picture
 from tui_agent.ui.timeline.rewind import RewindDialog
 
