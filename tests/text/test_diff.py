@@ -116,3 +116,11 @@ def test_reverting_every_hunk_gives_the_old_file(old: bytes, new: bytes) -> None
     for hunk in reversed(diff_lines(split_lines(old), split_lines(new))):
         new = revert_hunk(old, new, hunk)
     assert new == old
+
+
+def test_a_long_sorted_file_is_one_hunk_but_one_with_a_line_between_each_two_is_not():
+    lines = list(range(50_000))
+    shuffled = random.Random(1).sample(lines, len(lines))
+    assert diff_lines(["top", *shuffled], ["top", *lines]) == [Hunk(1, 50_001, 1, 50_001)]
+    spaced = [each for line in lines for each in (line, "")]
+    assert all(hunk.old_start == hunk.old_end for hunk in diff_lines(lines, spaced))
