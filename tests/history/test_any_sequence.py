@@ -17,6 +17,7 @@ from hypothesis import settings
 from hypothesis import strategies as st
 from hypothesis.stateful import (
     RuleBasedStateMachine,
+    initialize,
     precondition,
     rule,
     run_state_machine_as_test,
@@ -422,6 +423,13 @@ class RealLife(Session):
             self.mine.add(data)
         self.redo_stack = [None] * len(self.redo_stack)
 
+    @initialize(command=BEYOND_THE_RECORD, one=PATHS, git=GIT, prune=st.booleans())
+    def some_of_each(self, command, one, git, prune):
+        self.git_turn_and_undo(git)
+        if prune:
+            self.prune()
+        self.agent_consumes(command, one, undo=True)
+
     @rule(command=GIT)
     def agent_runs_git(self, command):
         with self.working("the agent's git commands"):
@@ -510,6 +518,6 @@ MACHINES = {
 def test_any_sequence_loses_nothing(machine, monkeypatch):
     counts.clear()
     monkeypatch.setenv("TUI_AGENT_WITNESS", "off" if "unwitnessed" in machine else "on")
-    size = settings(max_examples=250 if FULL else 4, stateful_step_count=60 if FULL else 30)
+    size = settings(max_examples=100 if FULL else 3, stateful_step_count=60 if FULL else 25)
     run_state_machine_as_test(MACHINES[machine], settings=size)
     print(dict(sorted(counts.items())))

@@ -46,6 +46,10 @@ class Position(Struct, frozen=True):
     def place(self) -> str:
         return self.branch or f"commit {self.commit[:8]}"
 
+    @property
+    def head(self) -> str:
+        return f"{self.branch} at {self.commit[:8]}" if self.branch and self.commit else self.place
+
 
 class _Logged(NamedTuple):
     old: str
@@ -202,8 +206,9 @@ class Repository:
 
 
 def git_head(inside: Path) -> str:
+    """Such as "main at 1a2b3c4d", or "" outside a repository."""
     position = Repository(find_root(inside)).position()
-    return f"{position.branch} at {position.commit[:8]}" if position else ""
+    return position.head if position else ""
 
 
 class _Table(NamedTuple):

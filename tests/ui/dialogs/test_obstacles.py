@@ -34,6 +34,6 @@ async def test_a_command_that_fails_is_shown_and_nothing_is_taken_back(switched)
     switched.save("a.txt", "mine\n")
     async with reviewing(switched) as user:
         user.review.take_back(take_back.undo())
-        await user.follows_hint("Run it", "r")
-        await user.sees("would be overwritten")
+        await user.follows_hint("r run it", "r")
+        await user.sees(lambda: any("would be overwritten" in text for _, text in user.app.said))
     assert switched.text("a.txt") == "mine\n" and switched.messages()

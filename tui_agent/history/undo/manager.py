@@ -21,6 +21,7 @@ from tui_agent.history.log.records import (
     Turn,
 )
 from tui_agent.history.log.words import headline
+from tui_agent.history.observe.scan import catch_up_with_jobs
 from tui_agent.history.undo import cautions
 from tui_agent.history.undo.apply import apply_plan, log_cursor
 from tui_agent.history.undo.plan import Choice, NothingToDo, Outcome, Plan, PlannedFile, Resolution
@@ -113,6 +114,7 @@ class UndoManager:
     def plan_undo(self, *, code_only: bool = False, conversation_only: bool = False) -> Plan:
         if code_only and conversation_only:
             raise ValueError("code_only and conversation_only exclude each other")
+        catch_up_with_jobs(self._store)
         if not conversation_only:
             turn = self._latest_with_files() if code_only else self._half_undone()
             if turn:
@@ -130,6 +132,7 @@ class UndoManager:
         return replace(plan, head_after=turn.checkpoints[0].message_cursor, prompt=turn.prompt)
 
     def plan_redo(self) -> Plan:
+        catch_up_with_jobs(self._store)
         if not (stack := self._redo_stack()):
             raise NothingToDo("There is nothing to redo.")
         operation = stack[-1]
@@ -143,6 +146,7 @@ class UndoManager:
 
     def plan_revert(self, turn: int, *, call: int | None = None, paths: Sequence[str] = ()) -> Plan:
         """A turn, one of its calls, or only some paths of either, keeping all later work."""
+        catch_up_with_jobs(self._store)
         found = timeline.turn(self._store, turn)
         calls = [each for each in found.calls if call in (None, each.id)]
         effects = [
@@ -226,6 +230,7 @@ class UndoManager:
 
     def plan_revert_operation(self, operation: Operation) -> Plan:
         """The files of an earlier undo, redo, revert or rewind, such as what it overwrote."""
+        catch_up_with_jobs(self._store)
         title = f"Revert “{operation.title}”"
         plan = self._invert_operation(OperationKind.REVERT, title, operation)
         if not plan.files:
@@ -236,6 +241,7 @@ class UndoManager:
         self, checkpoint: Checkpoint, *, files: bool = True, conversation: bool = True
     ) -> Plan:
         """To any checkpoint on any branch, or to `Turn.end`."""
+        catch_up_with_jobs(self._store)
         what = "" if files and conversation else "files " if files else "the conversation "
         title = f"Rewind {what}to {'before' if checkpoint.prompt else 'the end of'} "
         start = timeline.turn(self._store, checkpoint.turn_id).checkpoints[0]
@@ -273,6 +279,7 @@ class UndoManager:
 
     def _in_place(self, effects: Sequence[FileEffect]) -> tuple[list[Turn], list[FileEffect]]:
         """Their turns, and those of them that are not undone by now."""
+        catch_up_with_jobs(self._store)
         sql = "SELECT turn FROM operations WHERE id = ?"
         numbers = {self._store.value(sql, each) for each in {e.operation for e in effects}}
         turns = [timeline.turn(self._store, number) for number in sorted(numbers - {None})]

@@ -138,7 +138,7 @@ class _Story:
             return self._stop(reason)
         if now.commit != then.commit and self._head_brought_files(calls):
             reason = (
-                f"Git's HEAD went from {_at(then)} to {_at(left)} and brought these files. "
+                f"Git's HEAD went from {then.head} to {left.head} and brought these files. "
                 "Alone, they would look like your own change against it."
             )
             return self._stop(reason, self._way_back(then, left, now))
@@ -195,8 +195,8 @@ class _Story:
 
     def _what_stays(self, then: Position, left: Position, now: Position) -> Iterator[GitConcern]:
         steps = [(move.before, move.after) for move in self._moves if move.before and move.after]
-        if _at(then) != _at(now) and any(_at(a) != _at(b) for a, b in steps):
-            yield self._note(f"Git's HEAD moved from {_at(then)}, and stays on {_at(now)}.")
+        if then.head != now.head and any(a.head != b.head for a, b in steps):
+            yield self._note(f"Git's HEAD moved from {then.head}, and stays on {now.head}.")
         if any(at in now.stash for a, b in steps for at in b.stash.keys() - a.stash.keys()):
             yield self._note("What was put in git's stash stays there.")
         if dropped := self._dropped_stash(now):
@@ -250,8 +250,3 @@ class _Story:
     def _git(self, *words: str) -> str:
         top = Path(os.path.relpath(self._repository.top, self._store.workspace.working_dir))
         return shlex.join(["git", *(["-C", top.as_posix()] if top.parts else []), *words])
-
-
-def _at(position: Position) -> str:
-    both = position.branch and position.commit
-    return f"{position.branch} at {position.commit[:8]}" if both else position.place

@@ -1,0 +1,277 @@
+"""Undo knows where git stands, and never writes or runs anything of it."""
+
+import shutil
+import subprocess
+
+import pytest
+
+from tests.support.git import git_identity, user_runs  # noqa: F401
+from tests.support.project import numbered, save, tree
+from tui_agent import ConflictError
+from tui_agent.workspace.git import Repository
+
+START = "git init -q && git add -A && git commit -qm start"
+DIVERGE = (
+    "git switch -qc feature && echo theirs > a.txt && echo new > b.txt && git add -A"
+    " && git commit -qm feature && git switch -q main && echo ours > a.txt && git commit -qam main"
+)
+
+
+@pytest.fixture
+def repo(project, root):
+    project.save("a.txt", numbered())
+    user_runs(root, START)
+    return project
+
+
+def status(folder):
+    return user_runs(folder, "git status --porcelain")
+
+
+def stop(project, plan=None):
+    """The one reason why it is refused, with nothing changed."""
+    plan, before = plan or project.undo.plan_undo(), project.tree()
+    with pytest.raises(ConflictError) as refusal:
+        project.undo.apply(plan)
+    (concern,) = plan.git_stops
+    assert concern.reason in str(refusal.value) and project.tree() == before
+    return concern
+
+
+def sets_right_and_undoes(project):
+    user_runs(project.root, stop(project).command)
+    return project.undo.undo()
+
+
+def test_a_popped_stash_goes_back_before_its_work_is_removed(repo, root):
+    user_runs(
+        root, "echo older > a.txt && git stash -q && echo mine > a.txt && git stash -qm 'my $idea'"
+    )
+    repo.turn()
+    repo.shell("git stash pop")
+
+    assert "my $idea" in stop(repo).reason
+    sets_right_and_undoes(repo)
+    assert repo.text("a.txt") == numbered()
+    assert user_runs(root, "git show stash@{0}:a.txt stash@{1}:a.txt") == "mine\nolder"
+
+
+def test_a_stash_made_and_popped_within_the_turn_is_no_concern(repo):
+    repo.turn()
+    repo.edit("a.txt", "line 3\n", "agent\n")
+    repo.shell("git stash")
+    repo.shell("git stash pop")
+    assert repo.undo.undo().remarks == [] and repo.text("a.txt") == numbered()
+
+
+@pytest.mark.parametrize("command", ["merge", "rebase", "cherry-pick"])
+def test_a_conflict_that_the_agent_left_is_aborted_first(repo, root, command):
+    user_runs(root, DIVERGE)
+    before = repo.tree(), user_runs(root, "git status; git log")
+    repo.turn()
+    repo.call("shell", command=f"git {command} feature")
+
+    assert stop(repo).command == f"git {command} --abort"
+    sets_right_and_undoes(repo)
+    assert (repo.tree(), user_runs(root, "git status; git log")) == before
+
+
+def test_a_merge_that_the_user_began_later_is_not_offered_for_abort(repo, root):
+    user_runs(root, DIVERGE)
+    repo.turn()
+    repo.write("c.txt", "agent\n")
+    user_runs(root, "git merge feature", check=False)
+    assert stop(repo).command is None
+
+
+def test_settling_the_users_conflict_is_undone_without_a_stop(repo, root):
+    user_runs(root, f"{DIVERGE} && git merge feature", check=False)
+    repo.turn()
+    repo.write("a.txt", "settled\n")
+    repo.undo.undo()
+    assert "<<<<<<<" in repo.text("a.txt")
+
+
+@pytest.mark.parametrize("by_agent", [True, False])
+@pytest.mark.parametrize("options", ["", "--object-format=sha256"])
+def test_what_stays_staged_is_named_and_the_users_staging_is_spared(
+    project, root, by_agent, options
+):
+    for name in ("a.txt", "gone.txt", "mine.txt"):
+        project.save(name, "old\n")
+    user_runs(root, f"git init -q {options} && {START} && git gc -q && echo mine > mine.txt")
+    project.turn()
+    project.edit("a.txt", "old", "agent")
+    project.write("src/[new].txt", "agent\n")
+    project.shell("rm gone.txt")
+    project.shell("git add -A") if by_agent else user_runs(root, "git add -A")
+
+    outcome = project.undo.undo()
+    (concern,) = outcome.plan.git
+    assert "3 files stays staged" in outcome.remarks[0] and concern.command in outcome.remarks[0]
+    user_runs(root, concern.command)
+    assert status(root) == "M  mine.txt"
+
+
+def test_looking_at_git_and_discarding_a_change_leave_nothing_to_say(repo):
+    repo.save("a.txt", "mine\n")
+    repo.turn()
+    repo.shell("git status && git checkout -- a.txt && git status")
+    assert repo.undo.undo().remarks == [] and repo.text("a.txt") == "mine\n"
+
+
+@pytest.mark.parametrize("work_on_main", ["true", "echo other > a.txt && git commit -qam other"])
+def test_on_another_branch_it_stops_and_names_both(repo, root, work_on_main):
+    user_runs(root, "git switch -qc feature")
+    repo.turn()
+    repo.edit("a.txt", "line 3\n", "agent\n")
+    user_runs(root, f"git commit -qam agent && git switch -q main && {work_on_main}")
+
+    concern = stop(repo)
+    assert "feature" in concern.reason and "main" in concern.reason
+    sets_right_and_undoes(repo)
+    assert (repo.text("a.txt"), status(root)) == (numbered(), " M a.txt")
+
+
+def test_a_new_branch_that_carries_the_work_is_no_concern_and_redo_minds_the_branch(repo, root):
+    repo.turn()
+    repo.edit("a.txt", "line 3\n", "agent\n")
+    user_runs(root, "git switch -qc feature")
+    assert repo.undo.undo().remarks == []
+    user_runs(root, "git commit -q --allow-empty -m more && git switch -q main")
+    assert stop(repo, repo.undo.plan_redo()).command == "git switch feature"
+
+
+def test_the_agents_commit_stays_and_is_named(repo, root):
+    repo.turn()
+    repo.shell("echo agent > a.txt && git commit -qam agent")
+    (remark,) = repo.undo.undo().remarks
+    assert "HEAD moved" in remark and user_runs(root, "git rev-parse --short=8 HEAD") in remark
+    assert repo.text("a.txt") == numbered()
+
+
+@pytest.mark.parametrize("command", ["git pull -q . feature", "git switch feature"])
+def test_files_that_came_with_head_go_back_with_it(repo, root, command):
+    user_runs(
+        root, "git switch -qc feature && echo 2 > a.txt && git commit -qam 2 && git switch -q main"
+    )
+    before = user_runs(root, "git status; git log")
+    repo.turn()
+    repo.shell(command)
+    sets_right_and_undoes(repo)
+    assert user_runs(root, "git status; git log") == before
+
+
+def test_no_reset_is_offered_that_would_drop_the_users_commit(repo, root):
+    user_runs(root, DIVERGE.partition(" && echo ours")[0])
+    repo.turn()
+    repo.shell("git merge feature")
+    user_runs(root, "git commit -q --allow-empty -m mine")
+    assert stop(repo).command is None
+
+
+def test_going_on_regardless_leaves_git_untouched_and_needs_none(repo, root, monkeypatch):
+    user_runs(root, f"{DIVERGE} && git config core.fsmonitor 'touch ran'")
+    before = repo.tree()
+    repo.turn()
+    repo.call("shell", command="git -c core.fsmonitor= merge feature")
+    data = tree(root / ".git")
+    monkeypatch.setenv("PATH", "")
+
+    repo.undo.undo(despite_git=True)
+    assert (repo.tree(), tree(root / ".git")) == (before, data)
+
+
+@pytest.fixture
+def nested(repo, root, tmp_path):
+    """`api` is a repository, `sub` a submodule and `linked` a work tree."""
+    for folder in (root / "api", tmp_path / "library"):
+        save(folder, "code.py", "code\n")
+        user_runs(folder, START)
+    user_runs(
+        root,
+        "git submodule add -q ../library sub && printf 'api\\nlinked\\n' > .gitignore && git add -A"
+        " && git commit -qm sub && git worktree add -q linked && echo mine > sub/code.py",
+    )
+    return repo
+
+
+@pytest.mark.parametrize(
+    "command",
+    [
+        "mv api backend",
+        "mkdir deep && mv api deep/backend",
+        "git mv sub vendor",
+        "git worktree move linked other",
+        "rm -rf sub",
+        "rm -rf linked",
+    ],
+)
+def test_a_repository_that_was_moved_or_unlinked_works_again(nested, root, command):
+    every = (
+        "for at in . api sub linked; do git -C $at status; git -C $at log; done; git worktree list"
+    )
+    before = nested.tree(), user_runs(root, every)
+    nested.turn()
+    nested.shell(command)
+    sets_right_and_undoes(nested)
+    assert (nested.tree(), user_runs(root, every)) == before
+
+
+@pytest.mark.parametrize("folder", ["api", "sub", "linked"])
+def test_each_nested_repository_has_its_own_branch(nested, root, folder):
+    nested.turn()
+    nested.write(f"{folder}/new.txt", "agent\n")
+    branch = user_runs(root / folder, "git branch --show-current")
+    user_runs(root / folder, "git add -A && git commit -qm new && git switch -q --detach HEAD~")
+    assert stop(nested).command == f"git -C {folder} switch {branch}"
+
+
+def test_a_rewind_stops_for_what_any_of_its_turns_did(repo, root):
+    user_runs(root, "echo mine > a.txt && git stash -q")
+    repo.turn()
+    repo.write("b.txt", "agent\n")
+    repo.turn()
+    repo.shell("git stash pop")
+    repo.turn()
+    repo.write("c.txt", "agent\n")
+    first, _, last = repo.undo.turns()
+    assert "stash" in stop(repo, repo.undo.plan_rewind(first.checkpoints[0])).reason
+    assert repo.undo.plan_rewind(last.checkpoints[0]).git == ()
+
+
+@pytest.mark.parametrize("refs", ["files", "reftable"])
+def test_the_position_is_what_git_says(root, refs):
+    if subprocess.run(
+        [shutil.which("git"), "init", "-q", *[f"--ref-format={refs}"] * (refs != "files"), root],
+        capture_output=True,
+    ).returncode:
+        pytest.skip("this git has no reftables")
+    save(root, "a.txt", "a\n")
+    many = "seq 400 | sed 's|.*|create refs/heads/b& HEAD|' | git update-ref --stdin"
+    stashes = (
+        "for n in 1 2 3; do echo $n > a.txt; git stash -qm $n; done; git stash drop -q stash@{1}"
+    )
+    user_runs(root, f"{START} && {DIVERGE} && {many} && git pack-refs --all && git switch -q b99")
+    jump = Repository(root).position().last_jump
+    user_runs(
+        root,
+        f"git commit -q --allow-empty -m more; {stashes}; git cherry-pick feature",
+        check=False,
+    )
+
+    position = Repository(root).position()
+    assert (position.branch, position.commit) == ("b99", user_runs(root, "git rev-parse HEAD"))
+    listed = user_runs(root, "git stash list --format='%H %gs'").splitlines()
+    assert [" ".join(entry) for entry in position.stash.items()] == listed and len(listed) == 2
+    assert (position.unfinished, position.last_jump) == ("cherry-pick", jump) and jump
+
+
+@pytest.mark.parametrize("name", ["HEAD", "commondir", "index", "logs/HEAD", "refs/heads/main"])
+def test_damage_to_gits_files_stops_no_write_and_no_undo(repo, root, name):
+    repo.turn()
+    repo.edit("a.txt", "line 3\n", "agent\n")
+    save(root / ".git", name, b"\0\xff../.env")
+    repo.write("b.txt", "agent\n")
+    repo.undo.undo()
+    assert repo.text("a.txt") == numbered()
