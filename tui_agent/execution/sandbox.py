@@ -322,15 +322,15 @@ class Sandbox:
             raise OSError(f"There is no sandbox. {self.problem}")
         root = self._workspace.root
         readable = {os.path.realpath(root / path) for path in readable_secrets}
-        unkept = {str(root / path) for path in self._unkept()}
+        unkept = {str(root / path) for path in (() if read_only else self._unkept())}
+        if str(root) in unkept:
+            raise OSError("Undo no longer covers commands here, so nothing was run. Try it again.")
         with self._lock:
             if self._opened is None:
                 self._opened = _backend(self._program), _PrivateFolder()
             backend, private = self._opened[0], self._opened[1].name
-            layout = Layout(str(root), private, read_only or str(root) in unkept)
-            layout.protected.update(
-                path for path in unkept - {str(root)} if os.path.realpath(path) == path
-            )
+            layout = Layout(str(root), private, read_only)
+            layout.protected.update(path for path in unkept if os.path.realpath(path) == path)
             layout.named.update(
                 os.path.normpath(folder / os.path.expanduser(word))
                 for word in _PATH_IN_COMMAND.findall(command)[:100]
