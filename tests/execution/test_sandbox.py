@@ -21,7 +21,7 @@ from tui_agent.execution.layout import Layout
 from tui_agent.execution.sandbox import Sandbox
 from tui_agent.execution.seatbelt import guarded, profile
 from tui_agent.workspace.paths import Workspace
-from tui_agent.workspace.sensitive import planted, secret_values
+from tui_agent.workspace.sensitive import is_private, planted, secret_values
 
 if sys.platform != "linux":
     pytest.skip("bubblewrap is for Linux", allow_module_level=True)
@@ -420,6 +420,15 @@ def test_a_bubblewrap_with_no_overlays_still_confines_and_says_what_it_lacks(roo
         machine.sandbox.close()
 
     in_child(story)
+
+
+def test_what_the_sandbox_hides_outside_the_workspace_is_private_to_the_file_tools_too():
+    home = Path.home().resolve()
+    hidden = ("/run/secrets/db", "/tmp/krb5cc_1000", "/proc/1/environ", home / ".ssh/work")
+    shown = ("/usr/lib/a.py", "/run/media/disk/a.py", home / ".claude/skills/a/SKILL.md")
+
+    assert all(is_private(Path(each)) for each in hidden)
+    assert not any(is_private(Path(each)) for each in shown)
 
 
 def test_the_user_is_told_of_a_new_file_that_would_run_unasked():

@@ -32,6 +32,7 @@ SECRET_FILES = _Names(
     *(".env", ".env.*", "*.env", ".envrc", ".dev.vars", "*.tfvars", "*.tfstate"),
     *("*.pem", "*.key", "*.p12", "*.pfx", "*.jks", "*.keystore", "*.ppk", "*.kdbx"),
     *("id_rsa*", "id_dsa*", "id_ecdsa*", "id_ed25519*", "*.tfstate.backup", ".vault-token"),
+    "krb5cc_*",
     *(".netrc", "_netrc", ".npmrc", ".pypirc", ".pgpass", ".git-credentials", ".htpasswd"),
     *(".kube/config", ".docker/config.json", ".git/config"),
     *("credentials", "credentials.json", "credentials.toml", "service-account*.json"),
@@ -128,8 +129,9 @@ def _private_places(home: str) -> tuple[str, tuple[str, ...], tuple[str, ...]]:
     real = Path(home).resolve()
     named = [real / name for name in (*HOME_CREDENTIALS, *HOME_SETTINGS)]
     places = [each.as_posix() for path in named for each in (path, Path(os.path.realpath(path)))]
-    places += (*SYSTEM_CREDENTIALS, "/proc")  # which shows every process's environment
+    places += (*SYSTEM_CREDENTIALS, "/proc", "/run", "/private/var/run")  # environments, tokens
     shared = [Path(os.path.realpath(real / name)).as_posix() for name in HOME_SHARED]
+    shared.append("/run/media")  # removable disks
     return f"{real.as_posix()}/.".casefold(), _prefixes(places), _prefixes(shared)
 
 
