@@ -192,7 +192,7 @@ class Bisection:
                 self._interrupt.check()
         finally:
             job.stop()
-        self._outputs[point] = job.output()
+        self._outputs[point], _ = job.output()
         assert job.exit_code is not None
         return job.exit_code
 
