@@ -236,7 +236,7 @@ def _entries(folder: str) -> Iterable[os.DirEntry[str]]:
 
 def _credentials(home: str, root: str) -> Iterator[str]:
     """Outside the workspace: in the usual places, and in the folders above it."""
-    yield from sensitive.SYSTEM_CREDENTIALS
+    yield from (each for each in sensitive.SYSTEM_CREDENTIALS if os.access(each, os.R_OK))
     yield from (f"{home}/{name}" for name in sensitive.HOME_CREDENTIALS)
     of_tools = [each.path for each in _entries(home) if each.name.startswith(".")]
     of_tools += [each.path for each in _entries(f"{home}/.config")]
