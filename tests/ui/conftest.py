@@ -11,6 +11,14 @@ from tui_agent.ui.opening import Opening
 from tui_agent.workspace.paths import Workspace
 
 
+@pytest.fixture(autouse=True)
+def no_desktop(monkeypatch):
+    """No test reaches the developer's own tmux or clipboard."""
+    for name in ("TMUX", "STY", "DISPLAY", "WAYLAND_DISPLAY", "VTE_VERSION"):
+        monkeypatch.delenv(name, raising=False)
+    monkeypatch.setenv("SSH_CONNECTION", "test")
+
+
 @pytest.fixture
 def open_app(root):
     @contextlib.asynccontextmanager

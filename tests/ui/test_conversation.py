@@ -258,7 +258,7 @@ async def test_a_code_only_undo_from_another_terminal_reaches_the_timeline(open_
         command = [sys.executable, "-m", "tui_agent", "undo", "--code-only"]
         await asyncio.to_thread(subprocess.run, command, cwd=root, check=True)
 
-        await user.sees("Undo the files of turn 1")
+        await user.sees("↶ Undo the files")
 
 
 async def test_what_is_kept_against_a_kill_is_messages_and_never_half_a_draft(open_app, server):

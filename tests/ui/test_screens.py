@@ -8,6 +8,7 @@ import pytest
 from tests.support.model_server import Reply, call
 from tests.support.project import save
 from tests.support.screens import until_snapshot
+from tui_agent.execution.sandbox import Sandbox
 
 REPLY = """\
 ## Plan
@@ -43,8 +44,9 @@ async def conversation(user, server):
 
 async def command_question(user, server):
     server.script(Reply("I'll run the tests.", [call("shell", command="pytest -q tests/net")]))
+    await user.sends("/approve edits")
     await user.sends("Test it")
-    await user.sees("pytest -q tests/net\n ^Y")
+    await user.sees("^Y allow once")
 
 
 async def edit_question(user, server):
@@ -108,7 +110,7 @@ def steady(text):
     text = re.sub(r"\d{4}-\d\d-\d\d \d\d:\d\d", "yyyy-mm-dd hh:mm", text)
     text = re.sub("[⠀-⣿]", "*", text)
     text = re.sub(r" +\d+\.\d s$", "", text, flags=re.MULTILINE)
-    text = re.sub(r" \d+ s |· [\d.]+k tokens ", " ", text)
+    text = re.sub(r" \d+ s |· [\d.]+k (tokens|in context) ", " ", text)
     return re.sub(
         r"^─.*approve: .*",
         lambda line: re.sub("[─ ]+", " ", line[0]).strip(),
@@ -118,8 +120,11 @@ def steady(text):
 
 
 @pytest.mark.parametrize("reach", SCREENS)
-async def test_screen(open_app, server, root, reach):
+async def test_screen(open_app, server, root, reach, monkeypatch):
+    monkeypatch.setenv("HOME", str(root.parent))
+    monkeypatch.setattr(Sandbox, "problem", "This test has none.")
     save(root, "client.py", "import urllib\n\nTIMEOUT = 5\n")
     async with open_app(size=(80, 24), model="" if reach is first_run else "scripted") as user:
+        await user.sees("Instructions")
         await reach(user, server)
         await until_snapshot(user.pilot, f"app-{reach.__name__}", steady)

@@ -1,8 +1,10 @@
 """Opening the screen. Only what its first paint needs is imported before it."""
 
 import argparse
+import contextlib
 import gc
 import os
+import shlex
 import sys
 import tempfile
 from pathlib import Path
@@ -14,6 +16,7 @@ from tui_agent.agent.settings import Settings, load_settings
 from tui_agent.cli.output import DONE, FAILED, USAGE, complain
 from tui_agent.cli.place import workspace_for
 from tui_agent.errors import TuiAgentError
+from tui_agent.printable import printable_line
 from tui_agent.ui.opening import Opening
 from tui_agent.workspace.paths import Workspace
 
@@ -36,9 +39,17 @@ def open_screen(arguments: argparse.Namespace) -> int:
         app = _run(
             Opening(workspace_for(arguments), settings, bool(arguments.latest), arguments.resume)
         )
+        if app.resumable:
+            _say_how_to_resume(app.resumable, arguments.folder)
     if arguments.demo or app.return_value == "demo":
         app = _run_demo(settings)
     return FAILED if app.return_code else DONE
+
+
+def _say_how_to_resume(conversation: int, folder: str | None) -> None:
+    words = ["tui-agent", *(["-C", folder] if folder else []), "--resume", str(conversation)]
+    with contextlib.suppress(OSError):  # the terminal may have gone
+        print(f"To go on with this conversation: {printable_line(shlex.join(words))}", flush=True)
 
 
 def _run_demo(settings: Settings) -> "AgentApp":

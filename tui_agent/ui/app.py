@@ -2,13 +2,16 @@
 
 import asyncio
 import gc
+import os
 import signal
+import sys
 import threading
 import time
 import traceback
 from typing import TYPE_CHECKING, ClassVar, Literal
 
 from rich.text import Text
+from textual import events
 from textual.app import App
 from textual.binding import BindingType
 
@@ -18,6 +21,7 @@ from tui_agent.ui.canvas.palette import THEMES
 from tui_agent.ui.keys import APP_KEYS
 from tui_agent.ui.main_screen import MainScreen
 from tui_agent.ui.opening import Opening
+from tui_agent.ui.window import Window
 from tui_agent.workspace.system import ENDING_SIGNALS
 
 if TYPE_CHECKING:
@@ -37,6 +41,8 @@ class AgentApp(App[Literal["demo"]], inherit_bindings=False):
         super().__init__()
         self.opening = opening
         self.failure: str | None = None  # why it could not start
+        self.resumable: int | None = None  # the conversation, once it has ended
+        self.window = Window(self.write, may_ring=opening.settings.bell)
         self.animation_level = "none"
         self.driver: Driver | None = None
         self._starting = threading.Lock()
@@ -46,14 +52,33 @@ class AgentApp(App[Literal["demo"]], inherit_bindings=False):
         self.theme = opening.settings.theme
 
     def get_default_screen(self) -> MainScreen:
-        self.main = MainScreen(self.opening)
+        self.main = MainScreen(self.opening, self.window)
         return self.main
 
+    def write(self, sequences: str) -> None:
+        """To the terminal, in order with Textual's own output. It has no public way."""
+        if self._driver:
+            self._driver.write(sequences)
+
     def on_mount(self) -> None:
+        self.app_suspend_signal.subscribe(self, lambda _: self.window.release(), immediate=True)
+        self.app_resume_signal.subscribe(self, lambda _: self._resumed(), immediate=True)
         if not self.is_headless:
             loop = asyncio.get_running_loop()
             for number in ENDING_SIGNALS:
                 signal.signal(number, lambda *_: loop.call_soon_threadsafe(self.exit))
+
+    def on_unmount(self) -> None:
+        self.window.release()
+
+    def _resumed(self) -> None:
+        self.window.reclaim()
+        self.screen.refresh(layout=True)
+
+    async def on_event(self, event: events.Event) -> None:
+        if isinstance(event, events.Key | events.Paste | events.MouseDown | events.AppFocus):
+            self.window.user_is_here()
+        await super().on_event(event)
 
     def on_ready(self) -> None:
         self.run_worker(self._start())
@@ -71,7 +96,7 @@ class AgentApp(App[Literal["demo"]], inherit_bindings=False):
                 from tui_agent.ui.demo_guide import DemoGuide
 
                 DemoGuide(driver).begin()
-            await asyncio.to_thread(self._warm_up)
+            await asyncio.gather(asyncio.to_thread(self._warm_up), driver.orient())
         except (TuiAgentError, OSError) as error:
             self.failure = str(error)
             self.exit(return_code=1)
@@ -90,7 +115,11 @@ class AgentApp(App[Literal["demo"]], inherit_bindings=False):
         self.set_keymap(self.main.remapped)
         return problems
 
+    def on_app_blur(self) -> None:
+        self.window.has_focus = False
+
     def on_app_focus(self) -> None:
+        self.window.has_focus = True
         if self.driver and self.main.engine:
             self.driver.look_for_outside_undo()
 
@@ -112,7 +141,25 @@ class AgentApp(App[Literal["demo"]], inherit_bindings=False):
         with self._starting:
             if self.driver:
                 self.driver.close(self.main.unsent())
-                self.driver = None
+                self.resumable, self.driver = self.driver.resumable, None
+
+    def copy_to_clipboard(self, text: str) -> None:
+        from tui_agent.ui import clipboard
+
+        async def copy_and_tell() -> None:
+            told = await asyncio.to_thread(clipboard.copy, text, self.opening.workspace)
+            self.notify(told, markup=False, timeout=2 + len(told) / 20)
+
+        super().copy_to_clipboard(text)
+        self.run_worker(copy_and_tell())
+
+    def action_suspend(self) -> None:
+        if sys.platform == "win32" or self.is_headless or os.getpgrp() == os.getsid(0):
+            self.notify("There is no shell to return to.")
+            return
+        self.app_suspend_signal.publish(self)
+        # The whole job, or the shell would go on waiting for a launcher such as `uv run`.
+        os.killpg(0, signal.SIGTSTP)
 
     def action_cancel(self) -> None:
         main, now = self.main, time.monotonic()
@@ -129,5 +176,4 @@ class AgentApp(App[Literal["demo"]], inherit_bindings=False):
 
     def _fatal_error(self) -> None:
         # Textual's own report prints local variables, one of which may be the key.
-        self._exit_renderables.append(Text(printable(traceback.format_exc())))
-        self._close_messages_no_wait()
+        self.panic(Text(printable(traceback.format_exc())))

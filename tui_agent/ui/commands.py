@@ -7,6 +7,7 @@ from typing import Any, Literal
 
 from tui_agent.agent.settings import save_settings, settings_path
 from tui_agent.errors import TuiAgentError
+from tui_agent.history.log.conversation import recent_prompts
 from tui_agent.interrupt import Interrupted
 from tui_agent.session import commands
 from tui_agent.session.commands import BadUsage, Command, Pick, UnknownCommand
@@ -16,6 +17,12 @@ from tui_agent.ui.dialogs.picker import Choice, Picker
 from tui_agent.ui.input.completions import Suggestion
 from tui_agent.ui.main_screen import MainScreen
 from tui_agent.ui.timeline.browser import Browser
+from tui_agent.ui.transcript.blocks import FactsBlock
+from tui_agent.ui.welcome import facts_of
+
+_SEARCHED_PROMPTS = 5000
+_SEARCHED_CHARS = 2000  # of each
+_ON_THE_SERVER = "\0"  # no model's name
 
 
 class SlashCommands:
@@ -36,33 +43,41 @@ class SlashCommands:
 
     def suggest(self, typed: str) -> list[Suggestion]:
         letters = typed[1:].lower()
-        alias = commands.ALIASES.get(letters)
-        found = [
-            each for each in self._all().values() if letters in each.name or each.name == alias
-        ]
-        found.sort(key=lambda each: (each.name != alias, not each.name.startswith(letters)))
-        return [Suggestion(f"/{each.name}", each.description) for each in found]
+        known = self._all()
+        found = [each for each in known.values() if letters in each.name]
+        found.sort(key=lambda each: not each.name.startswith(letters))
+        suggestions = [Suggestion(f"/{each.name}", each.description) for each in found]
+        if letters not in known and (ours := known.get(commands.ALIASES.get(letters, ""))):
+            suggestions.insert(0, Suggestion(f"/{letters}", f"{ours.description} (/{ours.name})"))
+        return suggestions
 
     async def run(self, line: str) -> None:
         try:
             is_built_in = line[1:].partition(" ")[0] in BUILT_IN
             known = BUILT_IN if is_built_in else await asyncio.to_thread(self._all)
-            command, text = commands.find(line, known)
+            try:
+                command, text = commands.find(line, known)
+            except (UnknownCommand, BadUsage) as error:
+                self._refuse(line, str(error))
+                return
             if command.name in ON_SCREEN:
                 await command.run(self, text)
             else:
                 answer = await asyncio.to_thread(commands.run, self._session, command, text)
                 await self._show(command, answer)
             await self._browser.finish_taking_back()
-        except UnknownCommand as error:
-            self._say(str(error), "warning")
-            self._screen.composer.fill(line if " " in line else "")  # it may have been a message
         except BadUsage as error:
             self._say(str(error) or f"Usage: {command.usage}", "warning")
         except Interrupted:
             pass
         except (TuiAgentError, OSError) as error:
             self._say(str(error), "error")
+
+    def _refuse(self, line: str, why: str) -> None:
+        if len(line.split()) > 1:  # it may have been meant as a message
+            self._screen.offer_as_text(line)
+            why += "\nEnter sends it as a message."
+        self._say(why, "warning")
 
     async def _show(self, command: Command[Any], answer: commands.Answer) -> None:
         match answer:
@@ -93,7 +108,8 @@ class SlashCommands:
         from tui_agent.ui.dialogs.setup import CONNECTION, set_up
 
         self._refuse_in_demo()
-        settings = await set_up(self._app, self._session.settings)
+        tools = list(self._session.registry.tools.values())
+        settings = await set_up(self._app, self._session.settings, tools)
         await asyncio.to_thread(
             save_settings, **{name: getattr(settings, name) or "" for name in CONNECTION}
         )
@@ -104,15 +120,54 @@ class SlashCommands:
                 self._say(f"{name} is set, and overrides the settings file. Unset it.", "warning")
 
     async def model(self, text: str) -> None:
-        from tui_agent.ui.dialogs.setup import pick_model
-
         self._refuse_in_demo()
         settings = self._session.settings
-        if not (text or settings.model):
+        if not (text or settings.model or settings.models):
             await self.setup("")
             return
-        name = text or await pick_model(self._app, settings.endpoint())
-        self._say(commands.switch_model(self._session, name), "info")
+        if name := text or await self._pick_model():
+            self._say(commands.switch_model(self._session, name), "info")
+
+    async def _pick_model(self) -> str:
+        from tui_agent.ui.dialogs.setup import pick_model
+
+        settings, name = self._session.settings, _ON_THE_SERVER
+        if settings.models:
+            choices = []
+            for each in settings.named_models():
+                chosen = settings.with_model(each)
+                remarks = [
+                    chosen.model * (chosen.model != each),
+                    chosen.provider,
+                    "now" * (chosen == settings),
+                ]
+                choices.append(Choice(each, each, ", ".join(filter(None, remarks))))
+            choices.append(Choice(_ON_THE_SERVER, "Another…", "on the server in use"))
+            picked = await self._app.push_screen_wait(
+                Picker("Which model?", choices, free_text=True)
+            )
+            name = picked or ""
+        return await pick_model(self._app, settings.endpoint()) if name == _ON_THE_SERVER else name
+
+    async def status(self, text: str) -> None:
+        self._screen.transcript.add(FactsBlock(await asyncio.to_thread(facts_of, self._session)))
+        self._screen.transcript.scroll_to_end()
+
+    async def prompts(self, text: str) -> None:
+        composer = self._screen.composer
+        typed = list(composer.earlier_prompts)
+
+        def newest_first() -> list[Choice]:
+            prompts = [*recent_prompts(self._session.store, _SEARCHED_PROMPTS), *typed]
+            return [
+                Choice(each, " ".join(each[:_SEARCHED_CHARS].split()))
+                for each in dict.fromkeys(reversed(prompts))
+            ]
+
+        if not (choices := await asyncio.to_thread(newest_first)):
+            self._say("There is no earlier prompt yet.", "info")
+        elif prompt := await self._app.push_screen_wait(Picker("Earlier prompts", choices)):
+            composer.fill(prompt)
 
     async def theme(self, text: str) -> None:
         if text not in ("", "light", "dark"):
@@ -153,6 +208,10 @@ ON_SCREEN: dict[str, Command[Callable[[SlashCommands, str], Awaitable[None]]]] =
         Command("rewind", SlashCommands.rewind, "Return to any checkpoint, on any branch."),
         Command("timeline", SlashCommands.timeline, "Review every turn and its diff."),
         Command("diff", SlashCommands.diff, "Show all that this conversation has changed."),
+        Command(
+            "status", SlashCommands.status, "Show the folder, model, sandbox and what is loaded."
+        ),
+        Command("prompts", SlashCommands.prompts, "Search your earlier prompts."),
         Command("setup", SlashCommands.setup, "Connect a model, test it and save it."),
         Command("model", SlashCommands.model, "Switch to another model or profile.", "[NAME]"),
         Command("theme", SlashCommands.theme, "Switch between light and dark.", "[light | dark]"),

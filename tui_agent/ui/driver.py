@@ -10,25 +10,28 @@ from tui_agent.agent import events
 from tui_agent.agent.policy import Answer, Question
 from tui_agent.errors import TuiAgentError
 from tui_agent.history.log.conversation import adopt_unsent, recent_prompts, save_unsent
+from tui_agent.history.log.records import Usage
 from tui_agent.history.undo.manager import UndoManager
 from tui_agent.history.undo.plan import Outcome
-from tui_agent.interrupt import Interrupt
+from tui_agent.interrupt import Interrupt, wait_on
 from tui_agent.model.types import Model
 from tui_agent.session.project import Project
 from tui_agent.session.replay import replay
-from tui_agent.session.session import Busy, QueueReturned, Reloaded, Session
+from tui_agent.session.session import Busy, QueueReturned, Reloaded, Session, SettingsChanged
 from tui_agent.session.take_back import Decider, TakeBack
 from tui_agent.ui.commands import SlashCommands
-from tui_agent.ui.feed import Feed, Shown
-from tui_agent.ui.frames import Frames, wait_on
+from tui_agent.ui.feed import Feed, Shown, Spent
+from tui_agent.ui.frames import Frames
 from tui_agent.ui.input.completions import MOST_SHOWN, Suggestion
 from tui_agent.ui.main_screen import MainScreen
 from tui_agent.ui.opening import Opening
 from tui_agent.ui.timeline.browser import Browser
-from tui_agent.ui.transcript.builder import blocks_of
+from tui_agent.ui.transcript.builder import Asking, blocks_of
 from tui_agent.ui.transcript.view import warm_up
+from tui_agent.ui.welcome import branch_of, facts_of
 from tui_agent.workspace.listing import FileFinder
 
+_GO_AHEAD = "Go ahead with the plan."
 _MOST_REMARKS = 12
 _TOUCH_SECONDS = 0.2
 
@@ -44,6 +47,8 @@ class Driver:
         self._saver = concurrent.futures.ThreadPoolExecutor(1)  # one thread keeps saves in order
         self._last_take_back: int | None = None
         self._is_looking_outside = False
+        self._orienting = asyncio.Lock()  # so that older facts never replace newer ones
+        self.resumable: int | None = None  # once closed: the conversation, if it has a turn
         with contextlib.ExitStack() as opened:
             project = opened.enter_context(Project(opening.workspace, opening.settings))
             self.session = Session(project, model=model, approver=self._approve, queue=screen.queue)
@@ -70,11 +75,32 @@ class Driver:
         await self.browser.mount()
         await asyncio.to_thread(session.start)
         self._frames.flush()
+        self._follow_place()
 
     def warm_up(self) -> None:
         """On a worker thread."""
         self.session.warm_up()
         warm_up()
+
+    async def orient(self) -> None:
+        """Fill in the welcome, unless the conversation has taken its place."""
+        screen, sandbox = self.screen, self.session.policy.sandbox
+        async with self._orienting:
+            with contextlib.suppress(TuiAgentError, OSError):
+                screen.status.set(has_sandbox=await asyncio.to_thread(lambda: not sandbox.problem))
+                if screen.welcome in screen.transcript.blocks[:1]:
+                    screen.welcome.facts = await asyncio.to_thread(facts_of, self.session)
+                    screen.transcript.changed(screen.welcome)
+
+    def _follow_place(self) -> None:
+        def look() -> tuple[str, str]:
+            return branch_of(self.session.workspace), self.session.conversation.name or ""
+
+        async def follow() -> None:
+            with contextlib.suppress(TuiAgentError, OSError):
+                self.screen.show_place(*await asyncio.to_thread(look))
+
+        self.screen.run_worker(follow, group="place", exclusive=True)  # type: ignore[arg-type]
 
     def close(self, unsent: str) -> None:
         """After the screen has gone. It blocks until commands and jobs have ended."""
@@ -83,6 +109,8 @@ class Driver:
             self._saver.shutdown()
             with contextlib.suppress(TuiAgentError):
                 save_unsent(self.session.store, self.session.secrecy.clean(unsent))
+                if self.session.conversation.newest_turn:
+                    self.resumable = self.session.conversation.id
 
     def keep_unsent(self, text: str) -> None:
         if text != self._saved:
@@ -104,16 +132,31 @@ class Driver:
 
     async def run_command(self, line: str) -> None:
         await self._commands.run(line)
+        self._follow_place()
+
+    def accept_plan(self) -> None:
+        self.session.set_mode(self.session.policy.before_plan)
+        self.session.queue.put(_GO_AHEAD)
 
     def _report(self, event: events.Event) -> None:
         urgent = isinstance(event, QueueReturned) or (isinstance(event, Busy) and not event.busy)
+        if isinstance(event, Reloaded | events.UsageCounted):
+            usage = self.session.conversation.usage
+            in_turn = usage(event.turn) if isinstance(event, events.UsageCounted) else Usage()
+            self._frames.put(Spent(usage(), in_turn))
         if isinstance(event, Reloaded):
             event = Shown(blocks_of(self.session.store, replay(self.session.branch)))
         self._frames.put(event, urgent=urgent or isinstance(event, Shown))
 
     def _draw(self, batch: list[events.Event]) -> None:
-        if self.screen.is_running:
-            self._feed.draw(batch)
+        if not self.screen.is_running:
+            return
+        self._feed.draw(batch)
+        kinds = set(map(type, batch))
+        if kinds & {Shown, SettingsChanged}:
+            self.screen.run_worker(self.orient)  # type: ignore[arg-type]
+        if events.CallFinished in kinds:  # a command may have switched the branch
+            self._follow_place()
 
     def _files_touched(self, paths: list[str]) -> None:
         self.browser.files_touched(paths)
@@ -128,6 +171,7 @@ class Driver:
     async def _look_outside(self) -> None:
         take_back = await asyncio.to_thread(self.session.look_for_outside_undo)
         self._is_looking_outside = False
+        self._follow_place()
         if take_back not in (None, self._last_take_back):
             self._last_take_back = take_back
             self.browser.reload()
@@ -150,9 +194,13 @@ class Driver:
 
         async def ask() -> Answer:
             self._frames.flush()
-            return await self.screen.ask(question, ring=self.session.settings.bell)
+            return await self.screen.ask(question)
 
-        return wait_on(self._loop, ask(), interrupt)
+        self._frames.put(Asking(question.call, waits=True))
+        try:
+            return wait_on(self._loop, ask(), interrupt)
+        finally:
+            self._frames.put(Asking(question.call, waits=False))
 
     @property
     def undo(self) -> UndoManager:

@@ -3,6 +3,9 @@
 import time
 
 from tui_agent.agent import events
+from tui_agent.history.log.records import Usage
+from tui_agent.printable import counted
+from tui_agent.session.commands import dollars
 from tui_agent.session.session import Busy, QueueReturned, Session, SettingsChanged
 from tui_agent.ui.main_screen import MainScreen
 from tui_agent.ui.timeline.browser import Browser
@@ -26,6 +29,13 @@ class Shown(events.Event, frozen=True):
     blocks: list[Block]
 
 
+class Spent(events.Event, frozen=True):
+    """The sums as they now are."""
+
+    in_all: Usage
+    in_turn: Usage
+
+
 class Feed:
     def __init__(self, screen: MainScreen, session: Session, browser: Browser) -> None:
         self.busy = False
@@ -34,6 +44,8 @@ class Feed:
         self._builder = BlockBuilder(session.store, screen.transcript.add, self._changed.setdefault)
         self._ticker = screen.set_interval(_TICK_SECONDS, self._tick, pause=True)
         self._last_drawn = 0.0
+        self._outcome = "done"  # of the latest turn
+        self._has_replied = False  # in it: a `!command` alone proposes no plan
 
     def draw(self, batch: list[events.Event]) -> None:
         for event in batch:
@@ -52,7 +64,7 @@ class Feed:
         for block in self._changed:
             self._screen.transcript.changed(block)
         self._changed.clear()
-        self._screen.status.redraw()
+        self._screen.status.tick()
 
     def _follow(self, event: events.Event) -> None:
         status = self._screen.status
@@ -63,7 +75,8 @@ class Feed:
                 self._set_busy(busy)
             case Shown(blocks):
                 self._changed.clear()
-                self._screen.transcript.replace_all(blocks)
+                self._screen.transcript.replace_all(blocks or [self._screen.welcome])
+                self._screen.offer_plan(False)
                 self._browser.reload()
             case events.ConversationMoved():
                 self._screen.say(_MOVED, "warning")
@@ -72,10 +85,31 @@ class Feed:
             case SettingsChanged():
                 settings = self._session.settings
                 window = status.status.window if settings.model == status.status.model else None
-                status.set(model=settings.model, approve=settings.approve, window=window)
+                status.set(window=window)
+                self._screen.show_settings(settings)
+            case Spent(in_all, in_turn):
+                status.set(
+                    spent_tokens=in_all.input_tokens + in_all.output_tokens,
+                    cached_share=in_all.cached_tokens / (in_all.input_tokens or 1),
+                    cost=dollars(in_all.cost) if in_all.cost else "",
+                    turn_cost=dollars(in_turn.cost) if in_turn.cost else "",
+                )
+            case events.CallStreamed():
+                lines = f", {counted(event.lines, 'line')}" if event.lines else ""
+                status.set(activity=f"preparing {event.tool} {event.path}".rstrip() + lines)
             case events.CallStarted():
                 status.set(activity=f"running {event.tool}")
-            case events.CallFinished() | events.TurnStarted() | events.TurnEnded():
+            case events.TurnEnded():
+                self._outcome = event.outcome
+                self._screen.offer_plan(event.outcome == "done" and self._has_replied)
+                self._browser.turn_changed(event.turn)
+            case events.ReplyFinished():
+                self._has_replied = True
+            case events.TurnStarted():
+                self._has_replied = False
+                self._screen.offer_plan(False)
+                self._browser.turn_changed(event.turn)
+            case events.CallFinished():
                 self._browser.turn_changed(event.turn)
             case events.ContextMeasured():
                 status.set(tokens=event.tokens, window=event.window or status.status.window)
@@ -92,8 +126,9 @@ class Feed:
         activity = "working" if busy else ""
         self._screen.status.set(activity=activity, since=time.monotonic(), jobs=running)
         if busy:
+            self._outcome = "done"
             self._ticker.resume()
+            self._screen.window.set_state("working")
         else:
             self._ticker.pause()
-            if self._session.settings.bell and not self._screen.app.app_focus:
-                self._screen.app.bell()
+            self._screen.window.work_ended(self._outcome)

@@ -12,6 +12,7 @@ from tui_agent.ui.canvas.key_hints import key_label
 from tui_agent.ui.canvas.line_view import LineView
 from tui_agent.ui.canvas.rows import GAP, PLAIN, Row, wrapped_rows
 from tui_agent.ui.dialogs.conflict import CLASH_KEYS, CONFLICT_KEYS
+from tui_agent.ui.dialogs.obstacle import OBSTACLE_KEYS
 from tui_agent.ui.dialogs.picker import Popup
 from tui_agent.ui.dialogs.preview import PREVIEW_KEYS
 from tui_agent.ui.keys import (
@@ -43,10 +44,12 @@ KEY_GROUPS: Mapping[str, Sequence[Binding]] = {
     "Plan preview": PREVIEW_KEYS,
     "Conflict": CONFLICT_KEYS,
     "Conflict, hunk by hunk": CLASH_KEYS,
+    "Stopped take-back": OBSTACLE_KEYS,
     "Rewind": REWIND_KEYS,
     "Lists": (*PICKER_KEYS, CLOSE),
 }
 _IDS = [str(binding.id) for group in KEY_GROUPS.values() for binding in group]
+_BEFORE_THE_INPUT = {each.id for each in (*APP_KEYS, *MAIN_KEYS, *QUESTION_KEYS) if each.priority}
 _NAMED = {each.value for each in Keys}
 _KEY = re.compile(r"(?P<modifiers>((ctrl|alt|shift|super|meta)\+)*)(?P<name>.+)")
 _FUNCTION_KEY = re.compile(r"f\d+")
@@ -115,8 +118,7 @@ def _fault(name: str, key: str) -> str | None:
         return f'"{key}" is not a key. Write it like "ctrl+k", "f2" or "enter".'
     if match["modifiers"] not in ("", "shift+") or _FUNCTION_KEY.fullmatch(match["name"]):
         return None
-    # These two groups get each key before the input does.
-    if name.startswith(("question.", "app.")):
+    if name in _BEFORE_THE_INPUT:
         return f'typing could press "{key}". Use Ctrl, Alt or a function key.'
     character = key_to_character(key)
     if name.startswith("input.") and character and character.isprintable():

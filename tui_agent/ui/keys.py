@@ -3,17 +3,24 @@
 Only the review and the dialogs of a take-back keep their own, which the first paint need not load.
 """
 
-from dataclasses import replace
-
 from textual.binding import Binding
 
 
 def key(
-    keys: str, name: str, description: str, tooltip: str, *, action: str = "", show: bool = False
+    keys: str,
+    name: str,
+    description: str,
+    tooltip: str,
+    *,
+    action: str = "",
+    show: bool = False,
+    priority: bool = False,
 ) -> Binding:
     """A binding with the id `name`, whose last word is also its action unless one is given."""
     action = action or name.rpartition(".")[2]
-    return Binding(keys, action, description, show=show, tooltip=tooltip, id=name)
+    return Binding(
+        keys, action, description, show=show, priority=priority, tooltip=tooltip, id=name
+    )
 
 
 NEXT_MATCH = key("n", "view.next_match", "Next match", "Go to the next match.", show=True)
@@ -68,6 +75,14 @@ PICKER_KEYS = (
 
 MAIN_KEYS = (
     key(
+        "ctrl+y",
+        "main.accept_plan",
+        "Accept plan",
+        "After a turn in plan mode: accept the plan, and go on in the earlier mode.",
+        show=True,
+        priority=True,
+    ),
+    key(
         "ctrl+t",
         "main.timeline",
         "Timeline",
@@ -104,15 +119,14 @@ MAIN_KEYS = (
 )
 
 APP_KEYS = (
-    replace(
-        key(
-            "ctrl+c",
-            "app.cancel",
-            "Cancel",
-            "Close a dialog, clear the input or interrupt. Twice: quit.",
-        ),
+    key(
+        "ctrl+c",
+        "app.cancel",
+        "Cancel",
+        "Close a dialog, clear the input or interrupt. Twice: quit.",
         priority=True,
     ),
+    key("ctrl+z", "app.suspend", "Suspend", "Return to the shell, until fg.", priority=True),
 )
 
 
@@ -122,6 +136,9 @@ INPUT_KEYS = (
     key("ctrl+l", "input.send_later", "Send later", "Queue until the turn has ended.", show=True),
     key("up", "input.up", "Up", "Edit the last queued message, or recall an earlier prompt."),
     key("down", "input.down", "Down", "Recall a later prompt."),
+    key("ctrl+r", "input.search", "Search", "Search your earlier prompts."),
+    key("ctrl+v,alt+v", "input.paste_image", "Image", "Attach the image in the clipboard."),
+    key("ctrl+underscore,ctrl+minus", "input.undo", "Undo", "Take back what you last typed."),
     key("tab", "input.complete", "Complete", "Complete a / command or an @ file.", show=True),
     key("escape", "input.interrupt", "Interrupt", "Interrupt the agent.", show=True),
     key("escape", "input.escape", "Close", "Close the suggestions. Twice when idle: rewind."),

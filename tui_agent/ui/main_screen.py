@@ -6,13 +6,14 @@ from typing import TYPE_CHECKING, ClassVar, Literal, Protocol
 
 from textual.app import ComposeResult
 from textual.binding import BindingType
-from textual.containers import Horizontal
+from textual.containers import Horizontal, Vertical
 from textual.notifications import SeverityLevel
 from textual.screen import Screen
 from textual.widget import Widget
 from textual.widgets import Static
 
 from tui_agent.agent.queue import MessageQueue
+from tui_agent.agent.settings import Settings
 from tui_agent.errors import TuiAgentError
 from tui_agent.printable import printable
 from tui_agent.ui.canvas.key_hints import KeyHints
@@ -25,8 +26,9 @@ from tui_agent.ui.keys import MAIN_KEYS, QUESTION_KEYS
 from tui_agent.ui.opening import Opening
 from tui_agent.ui.panes import Panes
 from tui_agent.ui.status import StatusLine
-from tui_agent.ui.transcript.blocks import NoticeBlock
+from tui_agent.ui.transcript.blocks import FactsBlock, NoticeBlock
 from tui_agent.ui.transcript.view import Transcript
+from tui_agent.ui.window import Window
 
 if TYPE_CHECKING:
     from tui_agent.agent.policy import Answer, Question
@@ -50,6 +52,8 @@ class Engine(Protocol):
 
     def interrupt(self) -> None: ...
 
+    def accept_plan(self) -> None: ...
+
     def close_browser(self) -> bool: ...
 
     def keep_unsent(self, text: str) -> None: ...
@@ -61,9 +65,12 @@ class MainScreen(Screen[None]):
     BLANK = True  # as for `Panes`
     AUTO_FOCUS = "Composer"
     BINDINGS: ClassVar[list[BindingType]] = [*QUESTION_KEYS, *MAIN_KEYS]
+    VERTICAL_BREAKPOINTS = [(0, "-short"), (16, "-tall")]  # noqa: RUF012
 
-    def __init__(self, opening: Opening) -> None:
+    def __init__(self, opening: Opening, window: Window) -> None:
         super().__init__()
+        self.window = window
+        self.welcome = FactsBlock()  # filled in behind the first paint
         self.queue = MessageQueue()
         self.transcript = Transcript()
         self.panes = Panes(self.transcript)
@@ -76,6 +83,7 @@ class MainScreen(Screen[None]):
         self._queue_view = QueueView()
         self._submissions = Submissions(self._send, self._run_command, self.run_worker)
         self._question: QuestionPanel | None = None
+        self._has_plan = False
         self._has_engine = asyncio.Event()
         self._last_escape = -_DOUBLE_PRESS_SECONDS
 
@@ -83,13 +91,16 @@ class MainScreen(Screen[None]):
         yield self.panes
         yield self._queue_view
         yield self.completions
-        yield self.status
-        yield Horizontal(Static("›", id="prompt-mark"), self.composer, id="input")
-        yield KeyHints()
+        with Vertical(id="bottom"):
+            yield self.status
+            yield Horizontal(Static("›", id="prompt-mark"), self.composer, id="input")
+            yield KeyHints()
 
     def on_mount(self) -> None:
         settings = self._opening.settings
-        self.status.set(model=settings.model, approve=settings.approve)
+        self.show_settings(settings)
+        self.status.set(folder=self._opening.workspace.working_dir.name or "/")
+        self.transcript.add(self.welcome)
         queue_changes: Frames[None] = Frames(lambda _: self._show_queue(), _QUEUE_SECONDS)
         self.queue.subscribe(lambda: queue_changes.put(None))
         if not settings.model:
@@ -107,6 +118,33 @@ class MainScreen(Screen[None]):
         self.engine = engine
         self._has_engine.set()
         self._show_queue()
+
+    def show_settings(self, settings: Settings) -> None:
+        self.status.set(
+            model=settings.model, effort=settings.effort or "", approve=settings.approve
+        )
+        self.offer_plan(self._has_plan)
+
+    def show_place(self, branch: str, name: str) -> None:
+        self.status.set(branch=branch, name=name)
+        self.window.set_name(name or self.status.status.folder)
+
+    def offer_plan(self, is_proposed: bool) -> None:
+        """Only in plan mode is a reply a plan."""
+        has_plan = is_proposed and self.status.status.approve == "plan"
+        if has_plan != self._has_plan:
+            self._has_plan = has_plan
+            self.refresh_bindings()
+
+    def action_accept_plan(self) -> None:
+        assert self.engine is not None
+        self.offer_plan(False)
+        self.engine.accept_plan()
+        self.transcript.scroll_to_end()
+
+    def offer_as_text(self, line: str) -> None:
+        self.composer.fill(line)
+        self._submissions.offer_as_text(line)
 
     def say(self, text: str, level: Literal["info", "warning", "error"] = "info") -> None:
         self.transcript.add(NoticeBlock(text, level))
@@ -170,6 +208,9 @@ class MainScreen(Screen[None]):
     def action_leave_pane(self) -> None:
         self.composer.focus()
 
+    def on_composer_search_wanted(self) -> None:
+        self.action_command("/prompts")
+
     def on_composer_paged(self, event: Composer.Paged) -> None:
         self.transcript.scroll_pages(event.pages)
 
@@ -208,7 +249,7 @@ class MainScreen(Screen[None]):
             self.composer.offer_on_up(message.as_typed)
             self.say(f"Dropped from the queue: {message.text[:80]}")
 
-    async def ask(self, question: "Question", *, ring: bool) -> "Answer":
+    async def ask(self, question: "Question") -> "Answer":
         from tui_agent.ui.input.question import QuestionPanel
 
         panel = QuestionPanel(question, self.remapped)
@@ -217,8 +258,7 @@ class MainScreen(Screen[None]):
             self._question = panel
             self.status.set(activity="waiting for your answer")
             self.refresh_bindings()
-            if ring:
-                self.app.bell()
+            self.window.asks()
             return await panel.answered
         finally:
             self._question = None
@@ -226,12 +266,16 @@ class MainScreen(Screen[None]):
                 if panel.has_focus_within:
                     self.set_focus(self.composer)
                 panel.remove()
-                self.status.set(activity="working" if self.status.status.activity else "")
+                activity = "working" if self.status.status.activity else ""
+                self.status.set(activity=activity)
+                self.window.set_state(activity)
                 self.refresh_bindings()
 
     def check_action(self, action: str, parameters: tuple[object, ...]) -> bool | None:
         if action == "answer":
             return bool(self._question and parameters[0] in self._question.offered)
+        if action == "accept_plan":
+            return self._has_plan
         return not self.composer.has_focus if action == "leave_pane" else True
 
     def action_answer(self, choice: "Choice") -> None:

@@ -2,6 +2,9 @@ import subprocess
 import sys
 
 from tests.support.views import changed_file, viewing
+from types import SimpleNamespace
+from tui_agent.agent import events
+from tui_agent.ui.transcript import builder
 from tui_agent.ui.canvas.rows import Row
 from tui_agent.ui.transcript.blocks import (
     Block,
@@ -210,3 +213,21 @@ def test_output_is_bounded_and_reads_as_a_terminal_would_leave_it() -> None:
     assert lines[:3] == ["red", "100%", "x"]
     assert "… 49,002 lines not kept" in lines
     assert len("".join(lines)) < 3000
+
+
+def test_the_wait_for_an_answer_is_not_part_of_a_calls_time(project, monkeypatch) -> None:
+    now, blocks = [0.0], []
+    monkeypatch.setattr(builder, "time", SimpleNamespace(monotonic=lambda: now[0]))
+    building = builder.BlockBuilder(project.store, blocks.append, lambda _: None)
+
+    def after(seconds, event=None):
+        now[0] += seconds
+        if event:
+            building.take(event)
+        building.tick()
+        return blocks[0].detail
+
+    after(0, events.CallStarted(1, 7, "shell", "make"))
+    assert after(0, builder.Asking(7, waits=True)) == after(60) == "waiting for you"
+    after(0, builder.Asking(7, waits=False))
+    assert after(2.5) == "2.5 s"

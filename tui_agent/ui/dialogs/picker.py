@@ -173,6 +173,3 @@ class LinePrompt(Popup[str]):
 
     def action_accept(self) -> None:
         self.answer(self.query_one(Input).value.strip())
-
-
-Entry = LinePrompt

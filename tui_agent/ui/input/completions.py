@@ -10,7 +10,7 @@ from tui_agent.ui.canvas.row_canvas import RowCanvas
 from tui_agent.ui.canvas.rows import GAP, PLAIN, Row
 
 MOST_SHOWN = 8
-_WORD = re.compile(r"\A/[\w-]*\Z|(?<!\S)@\S*\Z")
+_WORD = re.compile(r"\A/[\w.:-]*\Z|(?<!\S)@\S*\Z")
 
 
 class Suggestion(NamedTuple):

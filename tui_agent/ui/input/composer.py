@@ -1,5 +1,6 @@
 """The input. It is always there, and nothing that the agent does takes its keys."""
 
+import asyncio
 import re
 from dataclasses import dataclass
 from typing import ClassVar
@@ -22,6 +23,7 @@ from tui_agent.ui.keys import INPUT_KEYS
 
 _MOST_ROWS = 8
 _MOST_LINES, _MOST_CHARS = 12, 1500  # of a paste that is not folded
+_PATH_START = re.compile(r"""\s*["']?(?:/|~|file://|[A-Za-z]:\\)""")
 _LABEL = re.compile(r"\[paste \d+: [\d,]+ lines?\]")
 
 
@@ -65,6 +67,9 @@ class Composer(TextArea):
         pages: int
 
     class Escaped(Message):
+        pass
+
+    class SearchWanted(Message):
         pass
 
     class QueueWanted(Message):
@@ -146,8 +151,35 @@ class Composer(TextArea):
     def on_paste(self, event: events.Paste) -> None:
         event.stop()
         event.prevent_default()
+        if not event.text:  # what some terminals make of an image
+            self.action_paste_image()
+            return
+        if not self.text.startswith("!") and _PATH_START.match(event.text):
+            from tui_agent.ui.clipboard import image_mentions
+
+            if mentions := image_mentions(event.text):
+                self._mention(mentions)
+                return
         shown = self._pastes.fold(event.text)
         self._type(as_text(shown) if min(self.selection) == (0, 0) else shown)
+
+    def action_paste_image(self) -> None:
+        async def paste() -> None:
+            from tui_agent.ui.clipboard import pasted_image
+
+            try:
+                if mention := await asyncio.to_thread(pasted_image):
+                    self._mention(mention)
+                else:
+                    self.notify("The clipboard has no image. For text, use the terminal's paste.")
+            except TuiAgentError as error:
+                self.notify(printable(str(error)), severity="warning", markup=False)
+
+        self.run_worker(paste())
+
+    def _mention(self, mentions: str) -> None:
+        apart = " " if self._before_cursor()[-1:].strip() else ""
+        self._type(apart + self._pastes.fold(mentions))
 
     def _type(self, text: str) -> None:
         self.replace(text, *self.selection, maintain_selection_offset=False)
@@ -212,6 +244,9 @@ class Composer(TextArea):
             self._suggest()
         else:
             self.post_message(self.Escaped())
+
+    def action_search(self) -> None:
+        self.post_message(self.SearchWanted())
 
     def action_page(self, pages: int) -> None:
         self.post_message(self.Paged(pages))

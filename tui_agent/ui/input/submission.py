@@ -5,7 +5,7 @@ import re
 from collections import deque
 from collections.abc import Awaitable, Callable
 
-_COMMAND = re.compile(r"/([A-Za-z][\w-]*)(?:\s|\Z)")
+_COMMAND = re.compile(r"/(\w[\w.:-]*)(?:\s|\Z)")
 # Commands whose names are also top-level folders on some systems.
 _NEVER_PATHS = {"export", "model", "setup", "demo", "new", "jobs", "help"}
 
@@ -26,25 +26,31 @@ class Submissions:
         start: Callable[[Awaitable[None]], object],
     ) -> None:
         self._send, self._run_command, self._start = send, run_command, start
-        self._waiting: deque[tuple[str, bool]] = deque()
+        self._waiting: deque[tuple[str, bool, bool]] = deque()  # text, held, is a command
+        self._refused = ""
+
+    def offer_as_text(self, line: str) -> None:
+        """It looked like a command and was none. Sent next and unchanged, it is a message."""
+        self._refused = line
 
     @property
     def unsent(self) -> list[str]:
-        return [text for text, _ in self._waiting if not is_slash_command(text)]
+        return [text for text, _, is_command in self._waiting if not is_command]
 
     def submit(self, text: str, held: bool) -> None:
-        if self._waiting:
-            self._waiting.append((text, held))
-        elif is_slash_command(text):
-            self._waiting.append((text, held))
-            self._start(self._drain())
-        else:
+        is_command = is_slash_command(text) and text.strip() != self._refused
+        self._refused = ""
+        if not (is_command or self._waiting):
             self._send(text, held)
+            return
+        self._waiting.append((text, held, is_command))
+        if len(self._waiting) == 1:
+            self._start(self._drain())
 
     async def _drain(self) -> None:
         while self._waiting:
-            text, held = self._waiting[0]
-            if is_slash_command(text):
+            text, held, is_command = self._waiting[0]
+            if is_command:
                 await self._run_command(text.strip())
             else:
                 self._send(text, held)

@@ -4,7 +4,7 @@ import re
 from collections import deque
 from collections.abc import Sequence
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, Literal
+from typing import TYPE_CHECKING, Literal, NamedTuple
 
 if TYPE_CHECKING:
     from tui_agent.text.versions import FileDiff
@@ -94,7 +94,17 @@ class ToolBlock(Block):
     detail: str = ""
     diffs: "Sequence[FileDiff]" = ()  # may be lazy; it is read only off the event loop
     tail: int = 0  # how many last lines of its output still show once it has ended
+    is_attachment: bool = False  # the read of an `@file`
+    parent: "ToolBlock | None" = field(default=None, repr=False)
+    children: "list[ToolBlock]" = field(default_factory=list, repr=False)  # not in the transcript
     output: CommandOutput = field(default_factory=CommandOutput, init=False, repr=False)
+
+    @property
+    def outermost(self) -> "ToolBlock":
+        return self.parent.outermost if self.parent else self
+
+    def holds(self, call: int) -> bool:
+        return self.call == call or any(child.holds(call) for child in self.children)
 
     def append_output(self, text: str) -> None:
         self.output.append(text)
@@ -108,3 +118,15 @@ class ToolBlock(Block):
 class NoticeBlock(Block):
     text: str
     level: Literal["info", "warning", "error"] = "info"
+
+
+class Fact(NamedTuple):
+    label: str
+    value: str
+    remark: str = ""
+    is_problem: bool = False
+
+
+@dataclass(eq=False)
+class FactsBlock(Block):
+    facts: Sequence[Fact] = ()

@@ -2,9 +2,11 @@
 
 import time
 from collections.abc import Callable, Iterable
+from dataclasses import dataclass, field
 
 from tui_agent.agent import events
 from tui_agent.history.log.diffs import diffs_of
+from tui_agent.history.log.records import FileEffect
 from tui_agent.history.log.words import tally
 from tui_agent.history.store.database import Store
 from tui_agent.ui.transcript.blocks import (
@@ -22,13 +24,28 @@ _COMMAND_LINES = 4
 _OWN_COMMAND_LINES = 40
 
 
+class Asking(events.Event, frozen=True):
+    """A call has begun, or has ceased, to wait for the user's answer."""
+
+    call: int
+    waits: bool
+
+
+@dataclass(slots=True)
+class _Running:
+    block: ToolBlock
+    started: float  # moved on by each wait, so that only the call's own time counts
+    waiting_since: float | None = None
+    nested_effects: list[FileEffect] = field(default_factory=list)
+
+
 class BlockBuilder:
     def __init__(
         self, store: Store, add: Callable[[Block], None], changed: Callable[[Block], None]
     ) -> None:
         self._store, self._add, self._changed = store, add, changed
         self._streamed: list[StreamedBlock] = []  # of the reply in progress
-        self._running: dict[int, tuple[ToolBlock, float]] = {}
+        self._running: dict[int, _Running] = {}
 
     def take(self, event: events.Event) -> None:
         match event:
@@ -46,13 +63,11 @@ class BlockBuilder:
                 retry = f"Retry {event.attempt} of {event.attempts} in {event.seconds:g} s."
                 self._add(NoticeBlock(f"{event.reason} {retry}", "warning", turn=event.turn))
             case events.CallStarted():
-                block = ToolBlock(event.tool, event.summary, turn=event.turn, call=event.call)
-                if event.tool == "shell":
-                    block.tail = _OWN_COMMAND_LINES if event.by_user else _COMMAND_LINES
-                self._running[event.call] = block, time.monotonic()
-                self._add(block)
+                self._start(event)
             case events.CallOutput() if event.call in self._running:
-                self._running[event.call][0].append_output(event.text)
+                self._running[event.call].block.append_output(event.text)
+            case Asking() if event.call in self._running:
+                self._wait(self._running[event.call], event.waits)
             case events.CallFinished():
                 self._finish(event)
             case events.Compacted():
@@ -64,10 +79,11 @@ class BlockBuilder:
                 self._end(event)
 
     def tick(self) -> None:
-        for block, started in self._running.values():
-            seconds = time.monotonic() - started
-            block.detail = f"{seconds:.1f} s" if seconds > _WORTH_TIMING else ""
-            self._changed(block)
+        for call in self._running.values():
+            if call.waiting_since is None:
+                seconds = time.monotonic() - call.started
+                call.block.detail = f"{seconds:.1f} s" if seconds > _WORTH_TIMING else ""
+            self._changed(call.block.outermost)
 
     def _stream(self, kind: type[StreamedBlock], turn: int, text: str) -> None:
         if self._streamed and type(self._streamed[-1]) is kind:
@@ -83,15 +99,38 @@ class BlockBuilder:
             self._changed(block)
         self._streamed = []
 
+    def _start(self, event: events.CallStarted) -> None:
+        block = ToolBlock(event.tool, event.summary, turn=event.turn, call=event.call)
+        block.is_attachment = event.by_user and event.tool == "read"
+        if event.tool == "shell":
+            block.tail = _OWN_COMMAND_LINES if event.by_user else _COMMAND_LINES
+        self._running[event.call] = _Running(block, time.monotonic())
+        if parent := self._running.get(event.parent or 0):
+            block.parent = parent.block
+            parent.block.children.append(block)
+        else:
+            self._add(block)
+
+    def _wait(self, call: _Running, waits: bool) -> None:
+        now = time.monotonic()
+        if call.waiting_since is not None:
+            call.started += now - call.waiting_since
+        call.waiting_since = now if waits else None
+        call.block.detail = "waiting for you" if waits else ""
+
     def _finish(self, event: events.CallFinished) -> None:
-        block, _ = self._running.pop(event.call)
+        call = self._running.pop(event.call)
+        block = call.block
         block.state = "ok" if event.ok else "failed"
         block.set_output(event.text.removesuffix("[Exit code 0]"))
         if event.file_effects:
             files = [each for each in event.file_effects if each.before_hash or each.after_hash]
             block.diffs = diffs_of(self._store, files or event.file_effects)
-            block.detail = tally(event.file_effects)
-        self._changed(block)
+        if effects := [*call.nested_effects, *event.file_effects]:
+            block.detail = tally(effects)
+        if block.parent and (parent := self._running.get(block.parent.call or 0)):
+            parent.nested_effects += effects
+        self._changed(block.outermost)
         if gaps := event.not_covered:
             more = f"; and {len(gaps) - 3:,} more" if len(gaps) > 3 else ""
             self._add(
@@ -99,9 +138,9 @@ class BlockBuilder:
             )
 
     def _end(self, event: events.TurnEnded) -> None:
-        for block, _ in self._running.values():
-            block.state = "failed"
-            self._changed(block)
+        for call in self._running.values():
+            call.block.state = "failed"
+            self._changed(call.block.outermost)
         self._running.clear()
         if event.outcome == "interrupted":
             self._add(NoticeBlock("Interrupted.", "warning", turn=event.turn))

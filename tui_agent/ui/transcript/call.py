@@ -1,8 +1,10 @@
-"""A tool call: one line, then what is worth showing of its output and its diffs."""
+"""A tool call: one line, then what is worth showing of its output, its diffs and its own
+calls, such as a subagent's."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from functools import partial
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, NamedTuple
 
 from tui_agent.printable import counted
 from tui_agent.ui.canvas.palette import Palette
@@ -17,6 +19,7 @@ if TYPE_CHECKING:
 
 LIVE_LINES = 5
 ERROR_LINES = 6
+LIVE_CALLS, CHANGING_CALLS = 3, 6  # of its own, shown while it runs and once it has ended
 INDENT = 2
 SPINNER = "⠋⠙⠹⠸⠼⠴⠦⠧⠇⠏"
 
@@ -30,6 +33,11 @@ def _preview(diffs: "Sequence[FileDiff]", expanded: bool, summary: str) -> list[
     return entries[1:] if names_it else entries
 
 
+class _Nested(NamedTuple):
+    child: "ToolPresenter"
+    part: int
+
+
 class ToolPresenter(Presenter):
     def __init__(self, block: ToolBlock, background: Background) -> None:
         self._block = block
@@ -38,11 +46,39 @@ class ToolPresenter(Presenter):
         self._output: Sequence[str | Remark] = ()
         self._preview: list[Entry] = []
         self._previewed: tuple[Sequence[FileDiff], bool] = ((), False)
+        self._children: dict[ToolBlock, ToolPresenter] = {}
+        self._shown_children: list[ToolPresenter] = []
+        self._folded: list[Remark] = []
 
     def catch_up(self) -> int:
         self._changes += 1
-        self._output = self._output_to_show()
+        self._output = () if self._is_one_line else self._output_to_show()
+        self._follow_children()
         return 0
+
+    @property
+    def _is_one_line(self) -> bool:
+        return self._block.parent is not None and not self.expanded
+
+    def _follow_children(self) -> None:
+        block = self._block
+        shown = block.children
+        if block.state == "running" and not self.expanded:
+            shown = shown[-LIVE_CALLS:]
+        elif not self.expanded:
+            shown = [each for each in shown if each.diffs != ()][:CHANGING_CALLS]
+        self._shown_children = [self._presenter_of(each) for each in shown]
+        for child in self._shown_children:
+            child.expanded = self.expanded
+            child.catch_up()
+        hidden = len(block.children) - len(shown)
+        calls = counted(hidden, "other call" if shown else "call")
+        self._folded = [Remark(f"… {calls}")] if hidden else []
+
+    def _presenter_of(self, child: ToolBlock) -> "ToolPresenter":
+        if child not in self._children:
+            self._children[child] = ToolPresenter(child, self._background)
+        return self._children[child]
 
     def _output_to_show(self) -> Sequence[str | Remark]:
         output, state = self._block.output, self._block.state
@@ -61,18 +97,30 @@ class ToolPresenter(Presenter):
         return [*output.lines()[:ERROR_LINES], Remark(f"… {counted(hidden, 'more line')}")]
 
     def part_count(self) -> int:
-        return 1 + len(self._output) + len(self._preview)
+        nested = sum(child.part_count() for child in self._shown_children)
+        return 1 + nested + len(self._folded) + len(self._output) + len(self._preview)
 
-    def _entry(self, part: int) -> str | Entry:
-        if part <= len(self._output):
-            return self._output[part - 1]
-        return self._preview[part - 1 - len(self._output)]
+    def _entry(self, part: int) -> str | Entry | _Nested:
+        """Of a part after the heading: a line, or a child and its own part."""
+        part -= 1
+        for child in self._shown_children:
+            if part < (count := child.part_count()):
+                return _Nested(child, part)
+            part -= count
+        for lines in (self._folded, self._output):
+            if part < len(lines):
+                return lines[part]
+            part -= len(lines)
+        return self._preview[part]
 
     def lay_out(self, part: int, width: int, palette: Palette) -> list[Row]:
         if part == 0:
             self._request_preview()
             return self._heading(width, palette)
         entry = self._entry(part)
+        if isinstance(entry, _Nested):
+            rows = entry.child.lay_out(entry.part, width - INDENT, palette)
+            return [replace(row, gutter=[(" " * INDENT, PLAIN), *row.gutter]) for row in rows]
         if not isinstance(entry, str):
             return entry.rows(width, palette, INDENT)
         line, bar = [(without_styling(entry), palette.muted)], [("  │ ", palette.rule)]
@@ -82,6 +130,8 @@ class ToolPresenter(Presenter):
 
     def _heading(self, width: int, palette: Palette) -> list[Row]:
         block = self._block
+        if block.is_attachment and block.state != "failed":
+            return [Row([(block.summary, palette.muted)], [("  attached ", palette.muted)])]
         mark = {
             "running": (SPINNER[self._changes % len(SPINNER)], palette.accent),
             "ok": ("✓", palette.success),
@@ -100,7 +150,8 @@ class ToolPresenter(Presenter):
 
     def _request_preview(self) -> None:
         """Only a call that comes into view has its diffs read."""
-        wanted = diffs, expanded = self._block.diffs, self.expanded
+        diffs = () if self._is_one_line else self._block.diffs
+        wanted = diffs, expanded = diffs, self.expanded
         if diffs is self._previewed[0] and expanded == self._previewed[1]:
             return
         self._previewed = wanted
@@ -116,8 +167,12 @@ class ToolPresenter(Presenter):
         if part == 0:
             return f"{self._block.name} {self._block.summary}"
         entry = self._entry(part)
+        if isinstance(entry, _Nested):
+            return entry.child.part_text(entry.part)
         return without_styling(entry) if isinstance(entry, str) else entry.text
 
     def whole_text(self) -> str:
         output = map(without_styling, self._block.output.lines())
-        return "\n".join([self._block.summary, *output, *(entry.text for entry in self._preview)])
+        nested = (self._presenter_of(each).whole_text() for each in self._block.children)
+        changes = (entry.text for entry in self._preview)
+        return "\n".join([self._block.summary, *nested, *output, *changes])

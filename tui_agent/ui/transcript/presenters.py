@@ -9,10 +9,11 @@ from tui_agent.printable import counted
 from tui_agent.ui.canvas.palette import Palette
 from tui_agent.ui.canvas.rows import PLAIN, Row, Span, wrapped_rows
 from tui_agent.ui.canvas.text_lines import is_continuation, line_at, settled_lines
-from tui_agent.ui.transcript.blocks import NoticeBlock, ReasoningBlock, UserBlock
+from tui_agent.ui.transcript.blocks import FactsBlock, NoticeBlock, ReasoningBlock, UserBlock
 
 LONG_LINES, LONG_CHARACTERS = 14, 2000
 FOLDED_LINES, FOLDED_CHARACTERS = 6, 600
+_LABEL_COLUMN = 14
 Result = TypeVar("Result")
 
 
@@ -168,3 +169,29 @@ class NoticePresenter(_TextPresenter):
         }
         mark = marks[self._block.level]
         return wrapped_rows([(line, mark[1])], width, [mark if first else ("  ", PLAIN)])
+
+
+class FactsPresenter(Presenter):
+    def __init__(self, block: FactsBlock) -> None:
+        self._block = block
+
+    def catch_up(self) -> int:
+        return 0
+
+    def part_count(self) -> int:
+        return len(self._block.facts)
+
+    def lay_out(self, part: int, width: int, palette: Palette) -> list[Row]:
+        fact = self._block.facts[part]
+        value = (fact.value, palette.warning if fact.is_problem else PLAIN)
+        label = [(fact.label.ljust(_LABEL_COLUMN), palette.accent)]
+        return wrapped_rows(
+            [value, (fact.remark and f"  {fact.remark}", palette.muted)], width, label
+        )
+
+    def part_text(self, part: int) -> str:
+        fact = self._block.facts[part]
+        return f"{fact.label:<{_LABEL_COLUMN}}{fact.value}  {fact.remark}".rstrip()
+
+    def whole_text(self) -> str:
+        return "\n".join(map(self.part_text, range(self.part_count())))

@@ -16,6 +16,7 @@ from tui_agent.ui.canvas.viewport import Position
 from tui_agent.ui.keys import TRANSCRIPT_KEYS
 from tui_agent.ui.transcript.blocks import (
     Block,
+    FactsBlock,
     NoticeBlock,
     ReasoningBlock,
     ReplyBlock,
@@ -27,6 +28,7 @@ from tui_agent.ui.transcript.call import ToolPresenter
 from tui_agent.ui.transcript.markdown_rows import parser
 from tui_agent.ui.transcript.presenters import (
     Background,
+    FactsPresenter,
     NoticePresenter,
     Presenter,
     ReasoningPresenter,
@@ -54,6 +56,8 @@ def _presenter_for(block: Block, background: Background) -> Presenter:
             return ReasoningPresenter(block)
         case NoticeBlock():
             return NoticePresenter(block)
+        case FactsBlock():
+            return FactsPresenter(block)
     raise TypeError(f"A transcript cannot show a {type(block).__name__}")
 
 
@@ -107,10 +111,18 @@ class Transcript(LineView):
     def reveal(self, turn: int, call: int | None = None) -> bool:
         """Scroll to a call, or else to the start of its turn. False if neither is here."""
         in_turn = [item for item, block in enumerate(self._blocks) if block.turn == turn]
-        in_call = [item for item in in_turn if call is not None and self._blocks[item].call == call]
+        in_call = [
+            item
+            for item in in_turn
+            if call is not None
+            and isinstance(block := self._blocks[item], ToolBlock)
+            and block.holds(call)
+        ]
         if not in_turn:
             return False
         item = (in_call or in_turn)[0]
+        if in_call and self._blocks[item].call != call and not self._presenter(item).expanded:
+            self._toggle(item)
         self.viewport.place(Position(item), 0)
         self.move_cursor(item, scroll=False)
         return True
@@ -151,12 +163,16 @@ class Transcript(LineView):
         return [GAP, *rows] if part == 0 and self._has_gap_above(item) else rows
 
     def _has_gap_above(self, item: int) -> bool:
-        for above in range(item - 1, -1, -1):
-            block = self._blocks[above]
-            if not isinstance(block, StreamedBlock) or block.text:
-                return not (
-                    isinstance(block, ToolBlock) and isinstance(self._blocks[item], ToolBlock)
-                )
+        block = self._blocks[item]
+        if isinstance(block, ToolBlock) and block.is_attachment:
+            return False
+        for index in range(item - 1, -1, -1):
+            match self._blocks[index]:
+                case StreamedBlock(text="") | FactsBlock(facts=()):
+                    continue
+                case ToolBlock(is_attachment=False):
+                    return not isinstance(block, ToolBlock)
+            return True
         return False
 
     def cursor_parts(self, item: int, part: int) -> range:
