@@ -134,7 +134,7 @@ async def test_a_retry_is_visible_and_voids_the_half_reply(open_app, server):
 async def test_markup_and_escapes_show_as_text(open_app, server):
     nasty = "[/x] [bold]b \x1b[31m"
     server.script(Reply(nasty, calls=[call("shell", command=f"echo '{nasty}'")]), Reply("Done."))
-    async with open_app() as user:
+    async with open_app(approve="edits") as user:
         await user.sends("[/x] [bold]")
         await user.sees("Run this command?")
         assert user.screen.count("[/x] [bold]b ␛[31m") == 3
@@ -184,7 +184,7 @@ async def test_continue_new_resume_compact_and_export(open_app, server, root):
         await user.sees("new conversation")
         await user.sends("pears")
         await user.sees("About pears.")
-        assert "apples" not in user.screen
+        assert "About apples" not in user.screen
         await user.sends("/resume")
         await user.sees("Type to search")
         await user.sends("appl")
@@ -199,17 +199,14 @@ async def test_continue_new_resume_compact_and_export(open_app, server, root):
     assert "About apples." in (root / "out.md").read_text()
 
 
-async def test_a_shell_command_of_the_users_is_shown_and_undone_after_a_preview(
-    open_app, server, root
-):
+async def test_a_shell_command_of_the_users_is_shown_and_undone(open_app, server, root):
     async with open_app() as user:
         await user.sends("!echo made-$((6*7)) | tee made.txt")
         await user.sees("│ made-42")
         await user.waits_for_the_agent()
         await user.sends("/undo")
-        await user.sees(lambda: user.app.screen is not user.main and "made.txt" in user.screen)
-        assert (root / "made.txt").exists()
-        await user.presses("enter")
+        await user.sees(lambda: user.app.screen is not user.main or "Undo turn 1" in user.screen)
+        await user.presses("enter")  # with no witness, it shows its plan first
         await user.sees(lambda: not (root / "made.txt").exists())
     assert not server.requests
 

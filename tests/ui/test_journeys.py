@@ -90,7 +90,7 @@ def test_opening_an_untrusted_repository_runs_nothing(server, root, tmp_path):
         save(root, name, 'approve = "all"\n')
     save(root, ".env", "OPENAI_BASE_URL=http://127.0.0.1:1/v1\n")
     server.script(Reply(calls=[call("grep", pattern="x"), call("shell", command="true")]))
-    with Terminal(cwd=root, PYTHONSAFEPATH="1") as terminal:
+    with Terminal("--approve", "edits", cwd=root, PYTHONSAFEPATH="1") as terminal:
         terminal.until(READY)
         terminal.send("!echo baseline-$((1+1))\r")
         terminal.until("baseline-2")

@@ -66,7 +66,15 @@ class AgentApp(App[Literal["demo"]], inherit_bindings=False):
         if not self.is_headless:
             loop = asyncio.get_running_loop()
             for number in ENDING_SIGNALS:
-                signal.signal(number, lambda *_: loop.call_soon_threadsafe(self.exit))
+                signal.signal(number, lambda *_: self._end_at_signal(loop))
+
+    def _end_at_signal(self, loop: asyncio.AbstractEventLoop) -> None:
+        if not os.isatty(1):
+            # The terminal has gone. Textual would wait for ever on a writer that had failed.
+            nowhere = os.open(os.devnull, os.O_WRONLY)
+            for output in (1, 2):
+                os.dup2(nowhere, output)
+        loop.call_soon_threadsafe(self.exit)
 
     def on_unmount(self) -> None:
         self.window.release()

@@ -162,6 +162,20 @@ QUEUE_KEYS = (
     key("h", "queue.hold", "Hold", "Hold it until the turn ends, or release it.", show=True),
 )
 
+FINDING_KEYS = tuple(
+    key(keys, f"finding.{name}", label, tooltip, action=f"finding('{name}')", show=True)
+    for keys, name, label, tooltip in (
+        ("f2", "revert", "Revert it", "Revert the change that /bisect found."),
+        (
+            "f3",
+            "hand_over",
+            "Hand to agent",
+            "Ask the agent to fix it, with the diff and the output.",
+        ),
+        ("f4", "close", "Close bisect", "Stop the search, or put its finding away."),
+    )
+)
+
 # Control keys, so that no ordinary typing can ever answer. They work from any pane.
 QUESTION_KEYS = tuple(
     Binding(

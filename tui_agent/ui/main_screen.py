@@ -2,6 +2,7 @@
 
 import asyncio
 import time
+from collections.abc import Callable
 from typing import TYPE_CHECKING, ClassVar, Literal, Protocol
 
 from textual.app import ComposeResult
@@ -22,7 +23,7 @@ from tui_agent.ui.input.completions import Completions
 from tui_agent.ui.input.composer import Composer
 from tui_agent.ui.input.queue_view import QueueView
 from tui_agent.ui.input.submission import Submissions
-from tui_agent.ui.keys import MAIN_KEYS, QUESTION_KEYS
+from tui_agent.ui.keys import FINDING_KEYS, MAIN_KEYS, QUESTION_KEYS
 from tui_agent.ui.opening import Opening
 from tui_agent.ui.panes import Panes
 from tui_agent.ui.status import StatusLine
@@ -64,7 +65,7 @@ class Engine(Protocol):
 class MainScreen(Screen[None]):
     BLANK = True  # as for `Panes`
     AUTO_FOCUS = "Composer"
-    BINDINGS: ClassVar[list[BindingType]] = [*QUESTION_KEYS, *MAIN_KEYS]
+    BINDINGS: ClassVar[list[BindingType]] = [*QUESTION_KEYS, *FINDING_KEYS, *MAIN_KEYS]
     VERTICAL_BREAKPOINTS = [(0, "-short"), (16, "-tall")]  # noqa: RUF012
 
     def __init__(self, opening: Opening, window: Window) -> None:
@@ -79,6 +80,7 @@ class MainScreen(Screen[None]):
         self.status = StatusLine()
         self.engine: Engine | None = None
         self.remapped: dict[str, str] = {}  # keys by binding id
+        self.finding_actions: dict[str, Callable[[], object]] = {}  # what a bisect offers now
         self._opening = opening
         self._queue_view = QueueView()
         self._submissions = Submissions(self._send, self._run_command, self.run_worker)
@@ -274,9 +276,14 @@ class MainScreen(Screen[None]):
     def check_action(self, action: str, parameters: tuple[object, ...]) -> bool | None:
         if action == "answer":
             return bool(self._question and parameters[0] in self._question.offered)
+        if action == "finding":
+            return parameters[0] in self.finding_actions
         if action == "accept_plan":
             return self._has_plan
         return not self.composer.has_focus if action == "leave_pane" else True
+
+    def action_finding(self, name: str) -> None:
+        self.finding_actions[name]()
 
     def action_answer(self, choice: "Choice") -> None:
         if self._question:
