@@ -5,7 +5,7 @@ from typing import Any
 
 import pytest
 
-from tests.support.views import changed_file, showing
+from tests.support.views import changed_file, viewing
 from tui_agent.text.diff import Hunk
 from tui_agent.text.patch import git_patch
 from tui_agent.text.versions import ABSENT, FileDiff, FileState, Kind, short
@@ -36,9 +36,9 @@ class LazyDiffs(Sequence[FileDiff]):
 async def test_the_first_hunk_is_selected_and_its_changed_word_marked() -> None:
     view = DiffView()
     view.show("turn 7", [TWO_HUNKS])
-    async with showing(view) as user:
+    async with viewing(view) as user:
         await user.sees("▶ 10     − value_10 = 10")
-        assert "┃     10 + value_10 = ten" in user.screen()
+        assert "┃     10 + value_10 = ten" in user.screen
         hashes = f"{short(TWO_HUNKS.before.hash)} → {short(TWO_HUNKS.after.hash)}"
         assert f"turn 7: app.py  {hashes}" in user.lines()[0]
         assert user.style_of("ten").bgcolor == view.palette.added_word.bgcolor
@@ -47,7 +47,7 @@ async def test_the_first_hunk_is_selected_and_its_changed_word_marked() -> None:
 
 async def test_keys_send_the_selected_hunk_and_line_upward() -> None:
     view = DiffView()
-    async with showing(view) as user:
+    async with viewing(view) as user:
         view.show("diff", [TWO_HUNKS, replace(SAME, renamed_from="old.py")])
         await user.sees("hunk 1/2")
         await user.presses("n", "r", "e", "y", "n")
@@ -58,13 +58,13 @@ async def test_keys_send_the_selected_hunk_and_line_upward() -> None:
         assert revert == DiffView.RevertHunk(TWO_HUNKS, Hunk(59, 60, 59, 60))
         assert edit == DiffView.OpenInEditor("app.py", 60)
         assert whole.hunk is None
-        await user.waits_for(lambda: user.app.clipboard)
+        await user.sees(lambda: user.app.clipboard)
         assert user.app.clipboard.startswith(git_patch([TWO_HUNKS]).decode())
 
 
 async def test_read_only_offers_neither_revert_nor_edit() -> None:
     view = DiffView(read_only=True)
-    async with showing(view) as user:
+    async with viewing(view) as user:
         view.show("diff", [TWO_HUNKS])
         await user.sees("hunk 1/2")
         await user.presses("r", "e")
@@ -74,7 +74,7 @@ async def test_read_only_offers_neither_revert_nor_edit() -> None:
 
 async def test_files_load_off_the_loop_and_only_the_latest_request_shows() -> None:
     view, slow, skipped = DiffView(), LazyDiffs(), LazyDiffs()
-    async with showing(view) as user:
+    async with viewing(view) as user:
         view.show("slow", slow)
         await user.sees("Loading…")
         view.show("skipped", skipped)
@@ -94,22 +94,22 @@ async def test_files_load_off_the_loop_and_only_the_latest_request_shows() -> No
 
 async def test_context_unfolds_by_key_and_for_a_match() -> None:
     view = DiffView()
-    async with showing(view) as user:
+    async with viewing(view) as user:
         view.show("diff", [TWO_HUNKS])
         await user.sees("⋯ 6 unchanged lines")
         await user.presses(*"kkkk", "enter")
-        assert "value_1 = 1" in user.screen()
+        assert "value_1 = 1" in user.screen
         await user.presses("z")
-        assert "unchanged" not in user.screen()
+        assert "unchanged" not in user.screen
         await user.presses("z", "/", *"= 3", "enter", "n")
-        assert "▶ 31  31   value_31" in user.screen()
+        assert "▶ 31  31   value_31" in user.screen
         await user.presses("escape", "n")
-        assert "hunk 2/2" in user.screen()
+        assert "hunk 2/2" in user.screen
 
 
 async def test_side_by_side_when_wide_and_a_drag_keeps_to_its_half() -> None:
     view = DiffView()
-    async with showing(view, (160, 30)) as user:
+    async with viewing(view, (160, 30)) as user:
         view.show("diff", [TWO_HUNKS])
         await user.sees("= ten")
         x, y = user.find("value_10 = ten")
@@ -123,7 +123,7 @@ async def test_side_by_side_when_wide_and_a_drag_keeps_to_its_half() -> None:
 async def test_without_colour_changed_words_are_underlined(monkeypatch: pytest.MonkeyPatch) -> None:
     monkeypatch.setenv("NO_COLOR", "1")
     view = DiffView()
-    async with showing(view) as user:
+    async with viewing(view) as user:
         view.show("diff", [TWO_HUNKS])
         await user.sees("= ten")
         assert user.style_of("ten").underline
@@ -151,7 +151,7 @@ async def test_without_colour_changed_words_are_underlined(monkeypatch: pytest.M
 )
 async def test_every_kind_of_change_is_put_in_words(diff: FileDiff, expected: str) -> None:
     view = DiffView()
-    async with showing(view, (80, 40)) as user:
+    async with viewing(view, (80, 40)) as user:
         view.show("diff", [diff])
         await user.sees(expected)
         await user.presses("j", "enter", "z", "s", "n", "p", "e")

@@ -10,11 +10,18 @@ from pathlib import PurePosixPath
 from tui_agent.errors import TuiAgentError
 from tui_agent.printable import counted
 from tui_agent.text.decoding import TextFile, decode, is_binary, mark_of
-from tui_agent.text.diff import Hunk, diff_lines, split_lines
+from tui_agent.text.diff import Hunk, diff_lines, lines_after_mark
 from tui_agent.text.versions import FileDiff, FileState, Kind, short
 from tui_agent.ui.canvas.syntax import PLAIN_TEXT, Language, OpenQuotes, load_language
 from tui_agent.ui.canvas.text_lines import LONGEST_LINE
-from tui_agent.ui.diff.lines import DiffLine, Entry, FileHeading, Remark, line_counts_text
+from tui_agent.ui.diff.lines import (
+    DiffLine,
+    Entry,
+    FileHeading,
+    Remark,
+    letter_of,
+    line_counts_text,
+)
 
 
 class Side:
@@ -44,7 +51,8 @@ class Side:
 
 
 class FileChanges:
-    def __init__(self, diff: FileDiff) -> None:
+    def __init__(self, diff: FileDiff, hunks: list[Hunk] | None = None) -> None:
+        """Given `hunks`, it shows only those."""
         self.diff = diff
         self.hashes = f"{short(diff.before.hash)} → {short(diff.after.hash)}"
         self.hunks: list[Hunk] = []
@@ -56,7 +64,7 @@ class FileChanges:
         elif is_binary(diff.old) or is_binary(diff.new):
             self.remarks.append(Remark(binary_note(diff)))
         else:
-            old, new = self._compare_texts()
+            old, new = self._compare_texts(hunks)
         if not (self.remarks or self.hunks):
             self.remarks.append(Remark("No changes"))
         self.old, self.new = Side(old, self._language), Side(new, self._language)
@@ -76,7 +84,7 @@ class FileChanges:
             side.open_quote(side.line_count)
         self.old, self.new = old, new
 
-    def _compare_texts(self) -> tuple[str, str]:
+    def _compare_texts(self, hunks: list[Hunk] | None) -> tuple[str, str]:
         diff = self.diff
         old_bytes = diff.old if diff.before.kind is Kind.FILE else b""
         new_bytes = diff.new if diff.after.kind is Kind.FILE else b""
@@ -84,16 +92,18 @@ class FileChanges:
         self.remarks += map(Remark, text_notes(diff, old, new))
         if old == new or only_line_ends_differ(old, new):
             return "", ""
-        self.hunks = diff_lines(split_lines(old_bytes), split_lines(new_bytes))
+        if hunks is None:
+            hunks = diff_lines(lines_after_mark(old_bytes), lines_after_mark(new_bytes))
+        elif not hunks:
+            self.remarks.append(Remark("Only reformatted"))
+        self.hunks = hunks
         self._language = load_language(PurePosixPath(diff.path).name)
         return old, new
 
     @property
     def heading(self) -> FileHeading:
         diff = self.diff
-        letter = "R" if diff.renamed_from else "M"
-        if Kind.ABSENT in (diff.before.kind, diff.after.kind):
-            letter = "A" if diff.before.kind is Kind.ABSENT else "D"
+        letter = "R" if diff.renamed_from else letter_of(diff.before, diff.after)
         return FileHeading(letter, diff.path, line_counts_text(self.added, self.removed))
 
     def unchanged(self, gap: int) -> tuple[int, int, int]:
@@ -110,7 +120,9 @@ class FileChanges:
         return (length, 0) if length <= above + below + (context > 1) else (above, below)
 
     def context_line(self, gap: int, offset: int) -> DiffLine:
-        old, new, _ = self.unchanged(gap)
+        old, new, length = self.unchanged(gap)
+        if gap < len(self.hunks) and (2 * offset >= length or not gap):
+            old = max(-offset, self.hunks[gap].old_start - length)  # a hidden hunk may lie between
         return self._line(" ", old + offset, new + offset, ())
 
     def changed_line(self, hunk: Hunk, offset: int) -> DiffLine:
@@ -256,8 +268,12 @@ def _entries(diffs: Sequence[FileDiff], expanded: bool) -> Iterator[Entry]:
             yield from entries
             if next(lines, None):
                 yield Remark("… the rest is in the diff view")
-        elif size and total == 1:
-            yield Remark(f"… {counted(size, 'changed line')}")
+        elif size and room > 0:
+            start = list(islice(_lines(changes, context=1), room))
+            size -= sum(isinstance(each, DiffLine) and each.sign != " " for each in start)
+            yield from start
+            yield Remark(f"… {counted(size, 'more changed line')}")
+            room = 0
     if shown < total:
         yield Remark(f"… {counted(total - shown, 'more file')}")
 

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from itertools import accumulate, zip_longest
 
 from tui_agent.printable import counted
+from tui_agent.text.versions import FileState, Kind
 from tui_agent.ui.canvas.palette import Palette
 from tui_agent.ui.canvas.rows import PLAIN, Row, Span, restyle, wrapped_rows
 from tui_agent.ui.canvas.syntax import Language
@@ -62,6 +63,12 @@ def line_counts_text(added: int, removed: int) -> str:
     return " ".join(f"{sign}{count:,}" for sign, count in (("+", added), ("−", removed)) if count)
 
 
+def letter_of(before: FileState, after: FileState) -> str:
+    if Kind.ABSENT in (before.kind, after.kind):
+        return "A" if before.kind is Kind.ABSENT else "D"
+    return "M"
+
+
 def letter_span(letter: str, palette: Palette) -> Span:
     """A for added, D for deleted, M for modified or R for renamed."""
     style = {"A": palette.success, "D": palette.error}.get(letter, palette.warning)
@@ -101,11 +108,12 @@ class DiffLine:
     counterparts: tuple[str, ...] = ()  # the lines that it may have replaced, or been replaced by
     characters_cut: int = 0
     lacks_newline: bool = False
+    author: str = ""  # padded to the width of its column
 
     def rows(self, width: int, palette: Palette, indent: int = 0) -> list[Row]:
         """Unified. A narrow view has room for one line number only."""
         numbers = [self.old_number, self.new_number]
-        if indent or width < 70:
+        if indent or width < (100 if self.author else 70):
             numbers = [self.new_number or self.old_number]
         return self.numbered_rows(numbers, width, palette, " " * indent)
 
@@ -121,8 +129,12 @@ class DiffLine:
         changed = changed_words(self.text, self.counterparts, is_old=self.sign == "-")
         label = "".join(f"{number or '':>{self.digits}} " for number in numbers)
         edge = (margin, palette.rule)
-        gutter = [edge, (label, ink), (f"{sign} ", ink + fill)]
-        hanging = [edge, (" " * len(label), PLAIN), ("↪ ", palette.muted + fill)]
+        author = (
+            self.author,
+            palette.warning + palette.strong if "you" in self.author else palette.accent,
+        )
+        gutter = [edge, author, (label, ink), (f"{sign} ", ink + fill)]
+        hanging = [edge, (" " * len(self.author + label), PLAIN), ("↪ ", palette.muted + fill)]
         spans = restyle(spans, changed, word)
         rows = wrapped_rows(spans, width, gutter, hanging, fill=fill)
         remarks = [f"… {counted(self.characters_cut, 'more character')}"] * bool(
