@@ -7,11 +7,10 @@ from textual.app import App
 from textual.binding import Binding
 from textual.widgets import Input
 
-from tests.support.screens import press, screen_text, until
+from tests.support import screens
 from tui_agent.session.take_back import carry_out
 from tui_agent.ui.canvas.key_hints import KeyHints
 from tui_agent.ui.canvas.palette import THEMES
-from tui_agent.ui.diff.view import DiffView
 from tui_agent.ui.panes import Panes
 from tui_agent.ui.timeline.browser import Browser
 from tui_agent.ui.transcript.blocks import NoticeBlock, UserBlock
@@ -81,41 +80,15 @@ class ReviewApp(App):
         self.query_one(Input).focus()
 
 
-class User:
-    def __init__(self, pilot):
-        self.pilot, self.app, self.review = pilot, pilot.app, pilot.app.review
-        self.keys_pressed = 0
-
+class User(screens.User):
     @property
-    def screen(self):
-        return screen_text(self.app)
-
-    def line_with(self, text):
-        return next(line for line in self.screen.splitlines() if text in line)
-
-    async def sees(self, condition):
-        await until(self.pilot, condition)
-
-    async def no_longer_sees(self, text):
-        await self.sees(lambda: text not in self.screen)
-
-    async def settles(self):
-        await self.sees(lambda: not any(view.busy for view in self.app.screen.query(DiffView)))
+    def review(self):
+        return self.app.review
 
     async def presses(self, *keys):
         for key in keys:
-            self.keys_pressed += 1
-            await press(self.pilot, key)
+            await super().presses(key)
             await self.settles()
-
-    async def follows_hint(self, hint, key):
-        await self.sees(hint)
-        await self.presses(key)
-
-    async def clicks(self, text, times=1):
-        rows = enumerate(self.screen.splitlines())
-        offset = next((line.index(text), y) for y, line in rows if text in line)
-        await self.pilot.click(offset=offset, times=times)
 
     async def opens_timeline(self):
         await self.presses("ctrl+t")
@@ -124,9 +97,6 @@ class User:
 
     async def sees_taken_back(self, count=1):
         await self.sees(lambda: len(self.app.outcomes) == count and not self.app.is_paused)
-
-    async def is_told(self, text):
-        await self.sees(lambda: any(text in each.message for each in self.app._notifications))
 
 
 @asynccontextmanager

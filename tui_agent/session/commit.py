@@ -49,7 +49,7 @@ class Proposal:
 
     head: str  # "" before the first commit
     diffs: Sequence[FileDiff]
-    ignored: Sequence[str]  # picked, but git is told to ignore them
+    remarks: Sequence[str]  # on what is left out, or comes in unasked
 
 
 class Git:
@@ -150,42 +150,53 @@ class Git:
 
         return Diffs(changes, content)
 
-    def propose(self, picked: Iterable[tuple[FileDiff, bool]]) -> Proposal:
+    def propose(
+        self, picked: Iterable[tuple[FileDiff, bool]], *, with_secrets: bool = True
+    ) -> Proposal:
         """Make each diff's change to the last commit. Each says whether it is a whole file's."""
         head, wanted = self._head(), [each for pair in picked for each in _by_path(*pair)]
         held = {}
         for record in self._records("ls-tree", "-r", "-z", self._tree(head), "--", self._here):
             facts, _, path = record.partition("\t")
             held[path.removeprefix(self._prefix)] = _Object(*facts.split()[::2])
-        names = "".join(f"./{self._prefix}{d.path}\0" for d, _ in wanted if d.path not in held)
-        listed = self._run("check-ignore", "-z", "--stdin", given=os.fsencode(names), ok=1)
-        ignored = [
-            p.removeprefix(f"./{self._prefix}") for p in os.fsdecode(listed).split("\0")[:-1]
-        ]
+        new = {f"./{self._prefix}{d.path}": d.path for d, _ in wanted if d.path not in held}
+        names = os.fsencode("".join(f"{name}\0" for name in new))
+        ignored = os.fsdecode(self._run("check-ignore", "-z", "--stdin", given=names, ok=1))
+        left = {
+            path: "it looks like a secret. Pick it to commit it"
+            for path in new.values()
+            if is_secret(path) and not with_secrets
+        }
+        left |= {new[name]: "git ignores it" for name in ignored.split("\0")[:-1]}
+        remarks = [f"{path} is left out, as {reason}." for path, reason in left.items()]
         diffs = [
-            self._on_top_of(held.get(diff.path, _Object()), diff, is_whole)
+            self._on_top_of(held.get(diff.path, _Object()), diff, is_whole, remarks)
             for diff, is_whole in wanted
-            if diff.path not in ignored
+            if diff.path not in left
         ]
-        return Proposal(head, [diff for diff in diffs if diff.before != diff.after], ignored)
+        return Proposal(head, [diff for diff in diffs if diff.before != diff.after], remarks)
 
-    def _on_top_of(self, held: _Object, diff: FileDiff, is_whole: bool) -> FileDiff:
+    def _on_top_of(
+        self, held: _Object, diff: FileDiff, is_whole: bool, remarks: list[str]
+    ) -> FileDiff:
         if diff.problem:
             raise TuiAgentError(f"{diff.path} cannot be committed from here: {diff.problem}")
         old, new = self._checked_out(diff.path, held, diff.new), diff.new
         before = _state(held.mode, digest(old), diff.after)
         after = ABSENT if diff.after.kind is Kind.FOLDER else diff.after
         if before.kind is after.kind is diff.before.kind is Kind.FILE:
-            # What the user changed before the review's old side stays uncommitted, if it can.
+            # What was changed before the review's old side stays uncommitted, if it can.
             if (merged := merge(diff.old, old, new)).clean:
                 new = merged.result()
-            elif not is_whole:
+            elif is_whole:
+                remarks.append(f"{diff.path} goes in whole, with any changes from before these.")
+            else:
                 raise TuiAgentError(
                     f"The lines picked in {diff.path} rest on others that are not committed. "
                     "Pick them in /diff commit."
                 )
-            mode = before.mode if diff.before.mode == after.mode else after.mode
-            after = FileState(Kind.FILE, digest(new), mode)
+            after = replace(after, mode=before.mode) if diff.before.mode == after.mode else after
+        after = replace(after, hash=digest(new)) if after.hash else after
         return FileDiff(diff.path, before, after, old, new)
 
     def recent_subjects(self) -> str:

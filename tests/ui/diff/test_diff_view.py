@@ -84,10 +84,10 @@ async def test_files_load_off_the_loop_and_only_the_latest_request_shows() -> No
         view.show("many", slow)
         await user.sees("file 1/2,000")
         await user.presses("]")
-        await user.sees("lazy1.py")
-        await user.presses("end", "down")
-        await user.sees("lazy2.py")
-        assert (slow.read, skipped.read) == ([0, 0, 1, 2], [])
+        await user.sees("many: lazy1.py")
+        await user.presses("end")
+        await user.sees("many: lazy1999.py")
+        assert len(slow.read) < 40 and not skipped.read
         view.clear("Nothing selected")
         await user.sees("Nothing selected")
 
@@ -144,7 +144,7 @@ async def test_without_colour_changed_words_are_underlined(monkeypatch: pytest.M
         (changed_file(b"a\n", b"a"), "Final newline removed"),
         (changed_file(b"\0", b"\0\1"), "Binary: 1 byte → 2 bytes"),
         (replace(SAME, problem="a blob is damaged"), "a blob is damaged"),
-        (changed_file(b"a\r\n", b"\x1b[2J[bold]\r\n"), "+ ␛[2J[bold]  "),
+        (changed_file(b"a\r\n", b"\x1b[2J[bold]\r\n"), "+ ␛[2J[bold]\n"),
         (changed_file(b"a\n", b"x" * 100_000 + b"\n"), "… 98,400 more characters"),
     ],
     ids=lambda value: value if isinstance(value, str) else "",

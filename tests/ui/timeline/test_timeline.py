@@ -1,7 +1,8 @@
 import pytest
 
 from tests.support.timeline import WIDE, numbered, reviewing
-from tui_agent.history.log import timeline
+from tui_agent.history.log import journal, timeline
+from tui_agent.history.log.records import Reversibility
 from tui_agent.ui.timeline import browser
 
 
@@ -72,7 +73,7 @@ async def test_undo_redo_revert_and_rewind_are_one_key_each(four_turns):
         await user.presses("p", "p", "w")
         await user.follows_hint("Rewind to the end of turn 4", "enter")
         await user.sees_taken_back(5)
-        assert sorted(four_turns.tree()) == ["a.txt", "b.txt", "c.txt"]
+        assert sorted(four_turns.tree()) == ["a.txt", "c.txt"]  # the revert stands
 
 
 @pytest.mark.parametrize(
@@ -81,7 +82,6 @@ async def test_undo_redo_revert_and_rewind_are_one_key_each(four_turns):
         ("r", "This changed no files"),
         ("nu", "Undo takes back the latest turn, 5."),
         ("f", "Move to one file"),
-        ("dr", "This diff spans several turns"),
         ("ne", "Set $EDITOR"),
     ],
 )
@@ -120,16 +120,36 @@ async def test_one_files_history_runs_across_turns(four_turns):
         await user.sees("add b")
 
 
-async def test_net_diffs_of_marked_turns_and_of_everything(four_turns):
+async def test_marked_turns_show_their_net_diff_and_marked_branches_each_other(four_turns):
     async with reviewing(four_turns) as user:
         await user.opens_timeline()
         await user.presses("n", "m", "n")
         await user.sees("turns 2 to 3: a.txt")
         assert "hunk 1/1 · file 1/2" in user.screen
-        await user.presses("escape", "escape")
-        user.review.show_net_diff()
-        await user.sees("all turns: a.txt")
-        assert "hunk 1/3 · file 1/3" in user.screen
+        four_turns.undo.undo()
+        four_turns.turn("add c again")
+        four_turns.write("c.txt", "see\n")
+        user.review.reload()
+        await user.presses("escape", "g")
+        await user.sees("add c again")
+        await user.presses("g", "m", "n")
+        await user.sees("attempt 4 against 5: c.txt")
+        assert "− sea" in user.screen and "+ see" in user.screen
+
+
+async def test_a_subagents_calls_are_listed_under_their_parent(four_turns):
+    four_turns.turn("delegate")
+    parent = journal.begin_call(four_turns.store, 5, "task", "{}", "tidy", Reversibility.READ_ONLY)
+    four_turns.write("d.txt", "dee\n")
+    four_turns.store.rows("UPDATE calls SET parent = ? WHERE id > ?", parent, parent)
+    async with reviewing(four_turns) as user:
+        await user.opens_timeline()
+        await user.sees("└ … task tidy")
+        assert "    └ A d.txt" in user.screen
+        await user.presses("down", "r")
+        await user.follows_hint("Enter apply", "enter")
+        await user.sees_taken_back()
+        assert "d.txt" not in four_turns.tree()
 
 
 async def test_changed_since_comes_and_goes_with_the_file(project):

@@ -23,6 +23,10 @@ from tui_agent.ui.diff.lines import (
     line_counts_text,
 )
 
+SMALL_DIFF_LINES = 12
+FOLDED_FILES, EXPANDED_FILES = 4, 200
+EXPANDED_LINES = 2000
+
 
 class Side:
     """The text of one version. Line starts are found only as far as they are asked for."""
@@ -238,11 +242,6 @@ def only_line_ends_differ(old: str, new: str) -> bool:
     if old == new or not ("\r" in old or "\r" in new):
         return False
     return old.replace("\r\n", "\n") == new.replace("\r\n", "\n")
-
-
-SMALL_DIFF_LINES = 12
-FOLDED_FILES, EXPANDED_FILES = 4, 200
-EXPANDED_LINES = 2000
 
 
 def preview(diffs: Sequence[FileDiff], expanded: bool) -> list[Entry]:

@@ -180,13 +180,13 @@ class DiffOutline:
         removed = hunk.old_end - hunk.old_start
         yield None if new is None else changes.changed_line(hunk, removed + new - hunk.new_start)
 
-    def matching_parts(self, pattern: re.Pattern[str]) -> list[int]:
-        """Gaps are unfolded where a match is hidden in them."""
+    def matching_parts(self, pattern: re.Pattern[str], *, unfolding: bool = True) -> list[int]:
+        """`unfolding` opens the gaps in which a match is hidden."""
         changes = self.changes
         added = list(changes.new.matching_lines(pattern, 0, changes.new.line_count))
         for line in added:
-            self.part_of(line, unfolding=True)
-        parts = set(map(self.part_of, added))
+            self.part_of(line, unfolding=unfolding)
+        parts = {part for part in map(self.part_of, added) if self.shown(part) != Shown()}
         for hunk in changes.hunks:
             removed = changes.old.matching_lines(pattern, hunk.old_start, hunk.old_end)
             parts.update(self.part_of(line, is_old=True) for line in removed)

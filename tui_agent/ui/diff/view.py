@@ -119,7 +119,7 @@ class DiffView(LineView):
         self._wanted = self.document
         self._loader_is_running = False
         self._unscanned: list[DiffOutline] = []
-        self._on_arrival: Callable[[], None] | None = None  # of the file at the cursor
+        self.on_arrival: Callable[[], None] | None = None  # of the file at the cursor
         self._drawn_at = (0, 0)
         self._side_by_side: bool | None = None  # None leaves it to the width
 
@@ -137,7 +137,7 @@ class DiffView(LineView):
         self._display(document)
 
     def _display(self, document: Document) -> None:
-        self.document, self._on_arrival = document, None
+        self.document, self.on_arrival = document, None
         self._unscanned = [*self._outlines()]
         self._choose_layout(self.viewport.width)
         self.viewport.top = Position(0)
@@ -216,7 +216,7 @@ class DiffView(LineView):
         if y is not None and self.cursor is not None and index < self.cursor:
             self.viewport.place(Position(self.cursor, self.cursor_part), y)
         if index == self.cursor:
-            (self._on_arrival or self.cursor_moved)()
+            (self.on_arrival or self.cursor_moved)()
 
     @property
     def cursor_row(self) -> int | None:
@@ -311,7 +311,7 @@ class DiffView(LineView):
         return looks
 
     def cursor_moved(self) -> None:
-        self._on_arrival = None
+        self.on_arrival = None
         document, hunk, item = self.document, self.hunk, self.cursor or 0
         if outline := self.outline_of(self.cursor):
             changes, notes = outline.changes, []
@@ -330,7 +330,7 @@ class DiffView(LineView):
         if item in self.document.files:
             return False
         self.move_cursor(item)
-        self._on_arrival = then
+        self.on_arrival = then
         return True
 
     def go_to_hunk(self, item: int, hunk: int) -> None:

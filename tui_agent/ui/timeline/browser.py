@@ -1,22 +1,94 @@
-"""The timeline and the diff beside it, joined to the history."""
+"""The timeline, the diff beside it and the review, joined to the history."""
 
-from collections.abc import Collection
+from collections.abc import Callable, Collection, Sequence
+from dataclasses import dataclass, field
+from typing import ClassVar
 
+from textual.binding import BindingType
 from textual.message import Message
 from textual.widget import Widget
+from textual.widgets import TextArea
 
 from tui_agent.errors import TuiAgentError
+from tui_agent.history.log.conversation import Conversation
+from tui_agent.history.log.diffs import diffs_between, diffs_of
+from tui_agent.history.store.database import Store
 from tui_agent.printable import printable
+from tui_agent.session.review import Refusal
+from tui_agent.session.scopes import Scopes
 from tui_agent.session.take_back import TakeBack, redo
+from tui_agent.text.versions import FileDiff
+from tui_agent.ui.diff.view import DiffView, LazyDiffs
 from tui_agent.ui.editor import open_in_editor
+from tui_agent.ui.keys import BACK_TO_TIMELINE
 from tui_agent.ui.panes import Panes
-from tui_agent.ui.timeline import diff_pane, requests
-from tui_agent.ui.timeline.diff_pane import DiffPane
-from tui_agent.ui.timeline.entries import Entry
-from tui_agent.ui.timeline.picture import EVERYTHING, Feed, Host, Picture
-from tui_agent.ui.timeline.requests import Refusal
+from tui_agent.ui.review.bisect import BisectPanel
+from tui_agent.ui.review.pane import ReviewPane
+from tui_agent.ui.timeline import requests
+from tui_agent.ui.timeline.entries import Entry, Key, Sort
+from tui_agent.ui.timeline.picture import EVERYTHING, Host, Picture, PictureReader
 from tui_agent.ui.timeline.take_backs import TakeBacks
 from tui_agent.ui.timeline.view import TimelineView
+
+
+@dataclass(frozen=True)
+class _Subject:
+    """What the diff beside the timeline is of. Equal subjects have the same diff."""
+
+    title: str
+    scope: str  # the name under which the review shows it
+    load: Callable[[], Sequence[FileDiff]] = field(compare=False)
+    entry: Entry | None = field(default=None, compare=False)
+    version: tuple[Key, int] | None = None
+
+    @classmethod
+    def of_entry(cls, store: Store, entry: Entry) -> "_Subject":
+        title = f"turn {entry.turn.id}"
+        if entry.operation:
+            title = entry.operation.title
+        elif entry.call and entry.sort is not Sort.TURN:
+            title += f", {entry.call.tool}"
+        version = entry.key, len(entry.effects)
+        return cls(
+            title, str(entry.turn.id), lambda: diffs_of(store, entry.effects), entry, version
+        )
+
+    @classmethod
+    def of_turns(cls, conversation: Conversation, picture: Picture, *ends: int) -> "_Subject":
+        """From before the earlier to the end of the later, or one attempt against the other."""
+        first, last = sorted(ends)
+        if first not in picture.line_to(last):
+            left, right = (last, first) if first in picture.branch else (first, last)
+            name, scopes = f"{left}..{right}", Scopes(conversation, None, {})
+            return cls(f"attempt {left} against {right}", name, lambda: scopes.named(name).diffs)
+        turns = [picture.turn(number) for number in picture.entries if first <= number <= last]
+        return cls(
+            f"turns {first} to {last}",
+            f"{turns[0].parent or 0}..{last}",
+            lambda: diffs_between(
+                conversation.store, turns, turns[0].checkpoints[0], turns[-1].end
+            ),
+        )
+
+
+class _DiffPane(DiffView):
+    BINDINGS: ClassVar[list[BindingType]] = [BACK_TO_TIMELINE]
+
+    class Left(Message):
+        """The user wants the timeline back."""
+
+    subject: _Subject | None = None
+
+    def show_subject(self, subject: _Subject | None) -> None:
+        """Showing the same one again keeps the reader's place."""
+        if subject is None:
+            self.clear()
+        elif subject != self.subject:
+            self.show(subject.title, LazyDiffs(subject.load))
+        self.subject, self.read_only = subject, not (subject and subject.entry)
+
+    def action_timeline(self) -> None:
+        self.post_message(self.Left())
 
 
 class Browser:
@@ -24,44 +96,79 @@ class Browser:
 
     def __init__(self, panes: Panes, host: Host) -> None:
         self._panes, self._host = panes, host
-        self._timeline, self._diff = TimelineView(), DiffPane()
-        self._feed = Feed(host, self._show)
+        self._timeline, self._diff = TimelineView(), _DiffPane()
+        self._reader = PictureReader(host, self._show)
         self._take_backs = TakeBacks(panes, host, self._take_back_ended)
+        self._review = ReviewPane(host, self.take_back, self._close_all)
+        self.bisect_panel = BisectPanel(host, self.take_back)
 
     async def mount(self) -> None:
         panes = self._panes
         await panes.add_review_panes(self._timeline, self._diff)
+        await panes.mount(self._review)
+        await panes.screen.mount(self.bisect_panel, after=panes)
         panes.message_signal.subscribe(panes, self._heard, immediate=True)
         panes.watch(panes.screen, "focused", self._focus_moved, init=False)
-        self._feed.start(panes)
+        self._reader.start(panes)
 
     def reload(self) -> None:
-        self._feed.turn_changed(None)
+        self.turn_changed(None)
 
-    def turn_changed(self, turn: int) -> None:
-        self._feed.turn_changed(turn)
+    def turn_changed(self, turn: int | None) -> None:
+        self._reader.turn_changed(turn)
+        self._review.reload()
 
     def files_touched(self, paths: Collection[str]) -> None:
         """Safe from any thread. A folder stands for all under it, and "" for the workspace."""
-        self._feed.files_touched(paths)
+        self._reader.files_touched(paths)
+        self._review.reload()
 
     @property
     def is_open(self) -> bool:
-        return self._panes.reviewing
+        return self._panes.reviewing or self._panes.covered
 
     def open(self) -> None:
+        self._uncover()
         self._begin()
         self._panes.go_to(self._timeline)
 
+    def review(self, scope: str, path: str = "") -> None:
+        async def show() -> None:
+            try:
+                await self._review.open(scope.strip(), path)
+            except (TuiAgentError, OSError) as error:
+                self._host.say(str(error), "warning")
+            else:
+                self._panes.cover(self._review)
+                focused = self._panes.screen.focused
+                if not (isinstance(focused, TextArea) and focused.text):  # or typing has begun
+                    self._panes.go_to(self._review.view)
+
+        self._panes.run_worker(show(), description="Open the review")
+
     def show_net_diff(self) -> None:
-        if not self.is_open:
-            self._begin()
-        self._panes.go_to(self._diff)
-        self._diff.show_subject(diff_pane.of_conversation(self._host.undo))
+        self.review("")
+
+    def bisect(self, command: str) -> None:
+        self.bisect_panel.start(command)
 
     def close(self) -> None:
+        """A review that was opened from the timeline goes back there."""
+        if self._panes.covered and self._panes.reviewing:
+            self._uncover()
+            self._panes.go_to(self._timeline)
+        else:
+            self._close_all()
+
+    def _close_all(self) -> None:
         self._host.focus_input()
+        self._uncover()
         self._end()
+
+    def _uncover(self) -> None:
+        if self._panes.covered:
+            self._panes.cover(None)
+            self._review.close()
 
     def take_back(self, wish: TakeBack) -> None:
         self._take_backs.start(wish)
@@ -78,14 +185,14 @@ class Browser:
         self.files_touched([EVERYTHING])  # not every file system has a watcher
 
     def _end(self) -> None:
-        if self.is_open:
+        if self._panes.reviewing:
             self._panes.set_reviewing(False)
             self._timeline.rest()
             self._diff.show_subject(None)
 
     def _focus_moved(self, focused: Widget | None) -> None:
         if focused is self._timeline:
-            if not self.is_open:
+            if not self._panes.reviewing:
                 self._begin()
             self._follow_cursor()
         elif focused and self._panes not in focused.ancestors:
@@ -96,8 +203,9 @@ class Browser:
         self._panes.set_has_turns(bool(picture.entries))
 
     def _take_back_ended(self, told: str) -> None:
+        self._review.taken_back()
         self.reload()
-        if not self._panes.transcript.display:
+        if not (self._panes.transcript.display or self._panes.covered):
             self._toast(told)
 
     def _toast(self, text: str) -> None:
@@ -105,16 +213,16 @@ class Browser:
 
     def _follow_cursor(self) -> None:
         """The diff never changes under someone who is reading it."""
-        timeline, store = self._timeline, self._host.undo.conversation.store
+        timeline, conversation = self._timeline, self._host.undo.conversation
         if self._panes.screen.focused is not timeline:
             return
         entry, marked = timeline.entry, timeline.marked_turn
         if entry and marked and marked != entry.turn.id:
             self._diff.show_subject(
-                diff_pane.of_turns(store, timeline.picture, marked, entry.turn.id)
+                _Subject.of_turns(conversation, timeline.picture, marked, entry.turn.id)
             )
         else:
-            self._diff.show_subject(diff_pane.of_entry(store, entry) if entry else None)
+            self._diff.show_subject(_Subject.of_entry(conversation.store, entry) if entry else None)
 
     def _heard(self, message: Message) -> None:
         try:
@@ -125,12 +233,12 @@ class Browser:
                     self._act(intent, entry)
                 case TimelineView.Refused(reason):
                     self._toast(reason)
-                case DiffPane.RevertHunk(diff, hunk):
-                    entry = self._diff.subject.entry if self._diff.subject else None
-                    self._take_backs.start(requests.revert_hunk(entry, diff, hunk))
-                case DiffPane.OpenInEditor(path, line):
+                case DiffView.RevertHunk(diff, hunk):
+                    if self._diff.subject and (entry := self._diff.subject.entry):
+                        self._take_backs.start(requests.revert_hunk(entry, diff, hunk))
+                case DiffView.OpenInEditor(path, line):
                     self._edit(path, line)
-                case DiffPane.Left():
+                case _DiffPane.Left():
                     self._panes.go_to(self._timeline)
                 case Panes.Left():
                     self.close()
@@ -142,11 +250,12 @@ class Browser:
         if entry is None:
             raise Refusal("No turn is selected.")
         match intent:
-            case "diff":
+            case "diff" | "net_diff":
                 self._follow_cursor()
-                self._panes.go_to(self._diff)
-            case "net_diff":
-                self.show_net_diff()
+                if (subject := self._diff.subject) and (intent != "diff" or not subject.entry):
+                    self.review(subject.scope, min(entry.paths) if entry.sort is Sort.FILE else "")
+                else:
+                    self._panes.go_to(self._diff)
             case "undo":
                 self._take_backs.start(requests.undo_at(entry, picture))
             case "redo":

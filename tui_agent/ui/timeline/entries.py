@@ -1,6 +1,7 @@
 """A turn as a tree of timeline entries. Made off the event loop, with all its sums."""
 
-from collections.abc import Iterator
+from collections import defaultdict
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
 from enum import Enum, auto
 
@@ -65,7 +66,8 @@ class Entry:
     def is_quiet(self) -> bool:
         """A call that cannot have changed anything, such as a read or a failed edit."""
         harmless = (Reversibility.READ_ONLY, Reversibility.FILE_SNAPSHOT)
-        return self.call is not None and self.call.reversibility in harmless and not self.effects
+        is_harmless = self.call is not None and self.call.reversibility in harmless
+        return is_harmless and not self.children and not self.effects
 
     def files(self) -> Iterator["Entry"]:
         for child in self.children:
@@ -95,16 +97,22 @@ def _steps(turn: Turn) -> Iterator[Entry]:
         )
         for point in turn.checkpoints[1:]
     ]
+    made_by = defaultdict(list)
     for call in turn.calls:
+        made_by[call.parent].append(call)
+    for call in made_by[None]:
+        entry = _call(turn, call, made_by)
         # The log orders messages against writes only, so each goes before the next write.
-        written_at = call.file_effects[0].operation if call.file_effects else 0
+        written_at = entry.effects[0].operation if entry.effects else 0
         while waiting and (point := waiting[0].checkpoint) and point.effect_cursor < written_at:
             yield waiting.pop(0)
-        yield _call(turn, call)
+        yield entry
     yield from waiting
 
 
-def _call(turn: Turn, call: ToolCallRecord) -> Entry:
+def _call(
+    turn: Turn, call: ToolCallRecord, made_by: Mapping[int | None, list[ToolCallRecord]]
+) -> Entry:
     children = [_file(turn, effect, call=call) for effect in call.file_effects]
     children += [
         Entry(Sort.UNCOVERED, call.id, str(gap), turn, call=call) for gap in call.uncovered
@@ -112,7 +120,9 @@ def _call(turn: Turn, call: ToolCallRecord) -> Entry:
     if call.reversibility is Reversibility.FILE_SNAPSHOT and len(children) == 1:
         return children[0]  # the file says all there is to say of its call
     text = f"{call.tool} {one_line(call.summary)}"
-    return Entry(Sort.CALL, call.id, text, turn, call.file_effects, tuple(children), call)
+    children += [_call(turn, each, made_by) for each in made_by.get(call.id, ())]
+    effects = tuple(effect for child in children for effect in child.effects)
+    return Entry(Sort.CALL, call.id, text, turn, effects, tuple(children), call)
 
 
 def _take_back(turn: Turn, operation: Operation) -> Entry:

@@ -14,13 +14,24 @@ from tui_agent.history.log.conversation import Conversation
 from tui_agent.history.log.records import Turn
 from tui_agent.history.undo.manager import UndoManager
 from tui_agent.history.undo.plan import Outcome
+from tui_agent.session.session import Session
 from tui_agent.session.take_back import Decider, TakeBack
 from tui_agent.text.versions import FileState
 from tui_agent.ui.timeline.entries import Entry, entries_of
 from tui_agent.workspace.paths import Workspace, ancestors
 
+SETTLE_SECONDS = 0.05  # gathers a burst of news, and lets the agent go first
+EVERYTHING = ""  # the root, as a path
+
+Item = TypeVar("Item")
+
 
 class Host(Protocol):
+    """What the timeline and the review need of the screen around them."""
+
+    @property
+    def session(self) -> Session: ...
+
     @property
     def undo(self) -> UndoManager:
         """Of the conversation on screen, which can change."""
@@ -36,12 +47,6 @@ class Host(Protocol):
     def focus_input(self) -> None: ...
 
 
-SETTLE_SECONDS = 0.05  # gathers a burst of news, and lets the agent go first
-EVERYTHING = ""  # the root, as a path
-
-Item = TypeVar("Item")
-
-
 @dataclass(frozen=True, eq=False)
 class Picture:
     """One conversation's history at one moment."""
@@ -53,6 +58,14 @@ class Picture:
 
     def turn(self, number: int) -> Turn:
         return self.entries[number][-1].turn
+
+    def line_to(self, number: int | None) -> frozenset[int]:
+        """A turn and those that it followed."""
+        line = set()
+        while number is not None and number in self.entries:
+            line.add(number)
+            number = self.turn(number).parent
+        return frozenset(line)
 
     def is_undone(self, turn: Turn) -> bool:
         """Whether its messages have left the conversation. A turn just begun has none yet."""
@@ -76,12 +89,8 @@ def read_picture(
         kept = dict(known.entries)
         turns = [turn for number in numbers for turn in timeline.turns(store, own, number, number)]
     entries = dict(sorted((kept | {turn.id: entries_of(turn) for turn in turns}).items()))
-    head = number = conversation.head_turn
-    branch = set()
-    while number is not None and number in entries:
-        branch.add(number)
-        number = entries[number][-1].turn.parent
-    return replace(known, entries=entries, head=head, branch=frozenset(branch))
+    picture = replace(known, entries=entries, head=conversation.head_turn)
+    return replace(picture, branch=picture.line_to(picture.head))
 
 
 class _Drift:
@@ -112,7 +121,7 @@ class _Drift:
         return frozenset(still | diffs.changed_since(workspace, self._expected, due))
 
 
-class Feed:
+class PictureReader:
     """News may come from any thread, at any rate. Each new picture goes to `show`."""
 
     def __init__(self, host: Host, show: Callable[[Picture], None]) -> None:

@@ -2,8 +2,8 @@
 
 from collections.abc import Sequence
 
-from tui_agent.errors import TuiAgentError
 from tui_agent.history.log.records import Standing
+from tui_agent.session.review import Refusal
 from tui_agent.session.take_back import TakeBack, revert, rewind, undo
 from tui_agent.text.diff import Hunk
 from tui_agent.text.versions import FileDiff
@@ -11,10 +11,6 @@ from tui_agent.ui.timeline.entries import Entry, Sort
 from tui_agent.ui.timeline.picture import Picture
 
 _ALREADY_UNDONE = "This is already undone. Redo or rewind brings it back."
-
-
-class Refusal(TuiAgentError):
-    """Why a key does nothing here."""
 
 
 def undo_at(entry: Entry, picture: Picture) -> TakeBack:
@@ -43,12 +39,14 @@ def revert_entry(entry: Entry, paths: Sequence[str] = ()) -> TakeBack:
         )
     if entry.standings == {Standing.UNDONE}:
         raise Refusal(_ALREADY_UNDONE)
+    if any(child.call is not entry.call for child in entry.children) and entry.call:
+        effects = [each for each in entry.effects if not paths or each.path in paths]
+        title = f"Revert a subagent's work in turn {entry.turn.id}"
+        return TakeBack(lambda manager: manager.plan_revert_effects(title, effects))
     return revert(entry.turn.id, paths, entry.call.id if entry.call else None)
 
 
-def revert_hunk(entry: Entry | None, diff: FileDiff, hunk: Hunk | None) -> TakeBack:
-    if entry is None:
-        raise Refusal("This diff spans several turns. To revert a hunk, go to its turn.")
+def revert_hunk(entry: Entry, diff: FileDiff, hunk: Hunk | None) -> TakeBack:
     if hunk is None:
         return revert_entry(entry, [diff.path, *filter(None, [diff.renamed_from])])
     if entry.operation:

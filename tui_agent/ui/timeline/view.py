@@ -15,39 +15,45 @@ from tui_agent.history.log.records import (
     Standing,
     Status,
     ToolCallRecord,
-    action_between,
 )
 from tui_agent.printable import counted
-from tui_agent.text.versions import FileState, short
+from tui_agent.text.versions import short
 from tui_agent.ui.canvas.line_view import LineView
 from tui_agent.ui.canvas.palette import Palette
 from tui_agent.ui.canvas.rows import PLAIN, Row, Span, cells, width_of, without_middle, wrapped_rows
 from tui_agent.ui.canvas.viewport import Position
-from tui_agent.ui.diff.lines import Remark, count_spans, letter_span, line_counts_text
+from tui_agent.ui.diff.lines import Remark, count_spans, letter_of, letter_span, line_counts_text
 from tui_agent.ui.keys import TIMELINE_KEYS
 from tui_agent.ui.timeline.entries import Entry, Key, Sort, one_line
 from tui_agent.ui.timeline.picture import Picture
 
 _MOST_FILES_UNFOLDED = 12
+_ENOUGH_TEXT = 28  # cells that an entry's own text keeps before its marks move to a second row
+_REVERSIBILITY = {
+    Reversibility.READ_ONLY: "read only",
+    Reversibility.FILE_SNAPSHOT: "exact undo",
+    Reversibility.PARTIAL: "undo covers its files only",
+    Reversibility.IRREVERSIBLE: "cannot be undone",
+}
 
 
-class Line(NamedTuple):
+class TreeLine(NamedTuple):
     entry: Entry
     stem: str = ""  # the tree's lines to its left; none at the top level
     folded: bool = False
 
 
-class Outline:
+class Tree:
     def __init__(self) -> None:
         self.path: str | None = None  # the one file whose history is listed
         self.lists_quiet_calls = False
         self.unfolded: dict[Key, bool] = {}  # the user's choices
 
-    def lines(self, picture: Picture, pattern: re.Pattern[str] | None) -> list[Line]:
+    def lines(self, picture: Picture, pattern: re.Pattern[str] | None) -> list[TreeLine]:
         tops = [entry for entries in reversed([*picture.entries.values()]) for entry in entries]
         if self.path is not None:
-            return [Line(entry) for entry in self._history(tops, self.path)]
-        lines: list[Line] = []
+            return [TreeLine(entry) for entry in self._history(tops, self.path)]
+        lines: list[TreeLine] = []
         for entry in tops:
             if pattern is None or self._matches(entry, pattern):
                 self._add(lines, entry, "", picture.head, pattern)
@@ -68,7 +74,7 @@ class Outline:
 
     def _add(
         self,
-        lines: list[Line],
+        lines: list[TreeLine],
         entry: Entry,
         stem: str,
         head: int | None,
@@ -81,7 +87,7 @@ class Outline:
             pattern = None
             if self.unfolded.get(entry.key, _starts_unfolded(entry, head)):
                 children = self.children(entry)
-        lines.append(Line(entry, stem, bool(entry.children) and not children))
+        lines.append(TreeLine(entry, stem, bool(entry.children) and not children))
         trunk = trunk_below(stem)
         for child in children:
             self._add(
@@ -100,23 +106,8 @@ def _starts_unfolded(entry: Entry, head: int | None) -> bool:
     return entry.sort is Sort.CALL and len(entry.children) <= _MOST_FILES_UNFOLDED
 
 
-_HASHES_FROM = 72  # columns
-_ENOUGH_TEXT = 28  # cells that an entry's own text keeps before its marks move to a second row
-_LETTERS = {"create": "A", "modify": "M", "delete": "D"}
-_REVERSIBILITY = {
-    Reversibility.READ_ONLY: "read only",
-    Reversibility.FILE_SNAPSHOT: "exact undo",
-    Reversibility.PARTIAL: "undo covers its files only",
-    Reversibility.IRREVERSIBLE: "cannot be undone",
-}
-
-
-def change_span(before: FileState, after: FileState, palette: Palette) -> Span:
-    return letter_span(_LETTERS[action_between(before, after)], palette)
-
-
 def entry_rows(
-    line: Line, picture: Picture, width: int, palette: Palette, *, names_turn: bool = False
+    line: TreeLine, picture: Picture, width: int, palette: Palette, *, names_turn: bool = False
 ) -> list[Row]:
     """`names_turn` is for one file's history, where the path goes without saying."""
     entry = line.entry
@@ -128,7 +119,7 @@ def entry_rows(
         return wrapped_rows(said, width, gutter, trunk)
 
     text = _origin(entry) if names_turn else entry.text
-    right = count_spans(_figures(line, width), palette)
+    right = count_spans(_figures(line), palette)
     marks = _joined(list(_marks(line, picture, palette)), palette)
     room = width - width_of(gutter) - width_of(right) - 1
     below = []
@@ -159,7 +150,7 @@ def _glyph(entry: Entry, picture: Picture, palette: Palette) -> list[Span]:
             return [(f"○ {entry.number} ", palette.muted)]
         return [("● ", palette.accent), (f"{entry.number} ", palette.strong)]
     if entry.sort is Sort.FILE:
-        return [change_span(entry.effects[0].before, entry.effects[0].after, palette)]
+        return [letter_span(letter_of(entry.effects[0].before, entry.effects[0].after), palette)]
     if entry.sort is Sort.UNCOVERED:
         return [("! ", palette.warning)]
     if entry.operation:
@@ -170,22 +161,14 @@ def _glyph(entry: Entry, picture: Picture, palette: Palette) -> list[Span]:
     return [glyphs.get(entry.call.status, ("✓ ", palette.success))]
 
 
-def _figures(line: Line, width: int) -> str:
-    entry = line.entry
-    figures = [line_counts_text(entry.added, entry.removed)]
-    if entry.sort is Sort.FILE and width >= _HASHES_FROM:
-        effect = entry.effects[0]
-        if effect.before_hash or effect.after_hash:
-            figures = [
-                f"{short(effect.before_hash)} → {short(effect.after_hash):<8}",
-                f"{figures[0]:>7}",
-            ]
-    elif line.folded and entry.effects and (line.stem or not figures[0]):
-        figures.insert(0, counted(len(entry.paths), "file"))
-    return "  ".join(filter(None, figures))
+def _figures(line: TreeLine) -> str:
+    entry, counts = line.entry, line_counts_text(line.entry.added, line.entry.removed)
+    if line.folded and entry.effects and (line.stem or not counts):
+        return f"{counted(len(entry.paths), 'file')}  {counts}".rstrip()
+    return counts
 
 
-def _marks(line: Line, picture: Picture, palette: Palette) -> Iterator[Span]:
+def _marks(line: TreeLine, picture: Picture, palette: Palette) -> Iterator[Span]:
     entry = line.entry
     # What an unfolded entry's children say is not said twice.
     sums_up = line.folded or not entry.children
@@ -224,8 +207,11 @@ def _joined(marks: list[Span], palette: Palette) -> list[Span]:
 
 def details(entry: Entry) -> str:
     """What there is no room for beside an entry."""
+    hashes = ""
+    if entry.sort is Sort.FILE and (entry.effects[0].before_hash or entry.effects[0].after_hash):
+        hashes = f" · {short(entry.effects[0].before_hash)} → {short(entry.effects[0].after_hash)}"
     if entry.call:
-        return _call_details(entry.call)
+        return _call_details(entry.call) + hashes
     if entry.operation:
         return "Revert it to get back what it replaced"
     if entry.checkpoint:
@@ -264,8 +250,8 @@ class TimelineView(LineView):
         super().__init__(title="timeline")
         self.picture = Picture()
         self.marked_turn: int | None = None
-        self._outline = Outline()
-        self._lines: list[Line] = []
+        self._tree = Tree()
+        self._lines: list[TreeLine] = []
         self._follows_head = False
 
     @property
@@ -289,8 +275,8 @@ class TimelineView(LineView):
 
     def rest(self) -> None:
         """Back to the plain list with no cursor, as it is while nobody reviews."""
-        self._outline.path = self.marked_turn = None
-        self._outline.unfolded.clear()
+        self._tree.path = self.marked_turn = None
+        self._tree.unfolded.clear()
         self.action_close_search()
         self.move_cursor(None)
         self.viewport.top = Position(0)
@@ -299,12 +285,12 @@ class TimelineView(LineView):
         """A turn that stops being the latest must not fold under the cursor."""
         for line in self._lines:
             if line.entry.sort is Sort.TURN and not line.folded and not self.searching:
-                self._outline.unfolded[line.entry.key] = True
+                self._tree.unfolded[line.entry.key] = True
 
     def _list(self) -> None:
         """Work the lines out again, keeping the cursor on its entry, or else on its turn."""
         was, follows, shows_cursor = self.entry, self._follows_head, self.cursor_is_visible()
-        self._lines = self._outline.lines(self.picture, self.search_pattern)
+        self._lines = self._tree.lines(self.picture, self.search_pattern)
         self.invalidate()
         if was:
             same = (at for at, line in enumerate(self._lines) if line.entry.key == was.key)
@@ -313,7 +299,7 @@ class TimelineView(LineView):
             self.move_cursor(next(near, 0) if place is None else place, scroll=shows_cursor)
         self._follows_head = follows
         self.marked = self._place_of_turn(self.marked_turn)
-        path, marked = self._outline.path, self.marked_turn
+        path, marked = self._tree.path, self.marked_turn
         self.set_title(
             f"history of {path}" if path else "timeline", f"from turn {marked}" if marked else ""
         )
@@ -333,7 +319,7 @@ class TimelineView(LineView):
         if not self._lines:
             empty = "Nothing matches." if self.picture.entries else "No turns yet."
             return Remark(empty).rows(width, self.palette)
-        names_turn = self._outline.path is not None
+        names_turn = self._tree.path is not None
         return entry_rows(
             self._lines[item], self.picture, width, self.palette, names_turn=names_turn
         )
@@ -353,7 +339,7 @@ class TimelineView(LineView):
     def search_changed(self, query: str) -> None:
         self._follows_head = False
         if query:
-            self._outline.path = None
+            self._tree.path = None
         self._list()
         if pattern := self.search_pattern:
             found = (at for at, line in enumerate(self._lines) if pattern.search(line.entry.text))
@@ -362,7 +348,7 @@ class TimelineView(LineView):
 
     def check_action(self, action: str, parameters: tuple[object, ...]) -> bool | None:
         if action == "reset":
-            return bool(self.searching or self._outline.path or self.marked_turn)
+            return bool(self.searching or self._tree.path or self.marked_turn)
         return action != "previous_match"
 
     def action_ask(self, intent: str) -> None:
@@ -371,16 +357,16 @@ class TimelineView(LineView):
     def action_step_turn(self, direction: int) -> None:
         at = (self.cursor or 0) + direction
         while 0 <= at < len(self._lines):
-            if self._lines[at].entry.sort is Sort.TURN or self._outline.path:
+            if self._lines[at].entry.sort is Sort.TURN or self._tree.path:
                 self.move_cursor(at)
                 return
             at += direction
 
     def action_activate(self) -> None:
         if (entry := self.entry) and entry.children:
-            if not self._outline.children(entry):
-                self._outline.lists_quiet_calls = True  # or unfolding would show nothing
-            self._outline.unfolded[entry.key] = self._lines[self.cursor or 0].folded
+            if not self._tree.children(entry):
+                self._tree.lists_quiet_calls = True  # or unfolding would show nothing
+            self._tree.unfolded[entry.key] = self._lines[self.cursor or 0].folded
             self._list()
 
     def action_out(self) -> None:
@@ -396,15 +382,15 @@ class TimelineView(LineView):
             )
 
     def action_all_calls(self) -> None:
-        self._outline.lists_quiet_calls = not self._outline.lists_quiet_calls
+        self._tree.lists_quiet_calls = not self._tree.lists_quiet_calls
         self._list()
 
     def action_file_history(self) -> None:
         paths = self.entry.paths if self.entry else frozenset()
-        if self._outline.path is None and len(paths) != 1:
+        if self._tree.path is None and len(paths) != 1:
             self.post_message(self.Refused("Move to one file to list its history."))
             return
-        self._outline.path = None if self._outline.path else min(paths)
+        self._tree.path = None if self._tree.path else min(paths)
         self.action_close_search()
 
     def action_mark(self) -> None:
@@ -415,5 +401,5 @@ class TimelineView(LineView):
 
     def action_reset(self) -> None:
         if not self.searching:
-            self._outline.path = self.marked_turn = None
+            self._tree.path = self.marked_turn = None
         self.action_close_search()

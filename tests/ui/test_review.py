@@ -1,0 +1,177 @@
+"""The review and /bisect, in the whole app."""
+
+import pytest
+from textual import events
+
+from tests.session.test_commit import commit_all, git, hook, make_repository
+from tests.support.model_server import Reply
+from tests.support.project import Project, numbered, save
+from tests.support.requests import prompts
+from tests.support.screens import until_snapshot
+from tui_agent.history.observe.scan import scan_everything
+
+CODE = "import os\n\nTIMEOUT = 5\nRETRIES = 0\n\n\ndef f(a,b):\n    return a+b\n"
+
+
+@pytest.fixture
+def story(root, server):
+    """Three turns, the last a formatter's, and then a line of the user's."""
+    make_repository(root)
+    save(root, "app.py", CODE)
+    save(root, "notes.txt", numbered(30))
+    commit_all(root)
+    with Project(root) as project:
+        scan_everything(project.store, project.budgets)
+        project.turn("Wait longer, and try again")
+        project.edit("app.py", "5\nRETRIES = 0", "30\nRETRIES = 3")
+        project.turn("Spell the numbers")
+        project.edit("notes.txt", "line 3\n", "three\n")
+        project.edit("notes.txt", "line 20\n", "twenty\n")
+        project.turn("Format it")
+        project.shell("sed -i 's/a,b/a, b/; s/a+b/a + b/' app.py")
+        project.save("notes.txt", project.text("notes.txt").replace("three\n", "three\nmine\n"))
+        scan_everything(project.store, project.budgets)
+        project.conversation.release()
+    return project
+
+
+async def opens(user, scope=""):
+    await user.sends(f"/diff {scope}")
+    await user.sees("Space viewed")
+
+
+def in_one_burst(user, text):
+    for letter in text:
+        user.app.post_message(events.Key({"\n": "enter", " ": "space"}.get(letter, letter), letter))
+
+
+@pytest.mark.parametrize("size", [(80, 24), (200, 50)], ids=str)
+async def test_every_file_is_in_one_scroll_with_each_lines_author(story, open_app, size):
+    async with open_app(size, latest=True) as user:
+        await opens(user)
+        await user.sees("2 files +7 −6")
+
+        def above_the_status_line(text):
+            return "\n".join(text.split("\n")[: size[1] - 3]) + "\n"
+
+        await until_snapshot(user.pilot, f"review-screen-{size[0]}", above_the_status_line)
+        await user.presses("n", "i")
+        await user.sees(lambda: user.app.screen is not user.main and "Format it" in user.screen)
+        await user.presses("escape", "/", *"twenty", "enter", "escape")
+        await user.sees("turn 2 · edit  Spell the numbers")
+
+
+async def test_a_reverted_line_leaves_the_diff_and_the_cursor_moves_on(story, open_app):
+    async with open_app(latest=True) as user:
+        await opens(user)
+        await user.presses("v", "r")
+        await user.no_longer_sees("TIMEOUT = 30")
+        assert "TIMEOUT = 5\nRETRIES = 3" in story.text("app.py")
+        await user.presses("]", "r")
+        await user.sees(lambda: "▶" in user.line_with("line 20"))
+        assert story.text("notes.txt") == numbered(30, line_3="line 3\nmine", line_20="twenty")
+        await user.presses("p", "r")
+        await user.is_told("not the agent's")
+
+
+async def test_formatting_is_hidden_and_then_reverted(story, open_app):
+    async with open_app(latest=True) as user:
+        await opens(user)
+        await user.presses("w")
+        await user.sees("2 files +5 −4")
+        assert "a+b" not in user.screen
+        await user.presses("W")
+        await user.sees(lambda: "def f(a,b):\n    return a+b" in story.text("app.py"))
+        assert "TIMEOUT = 30" in story.text("app.py")
+
+
+async def test_comments_and_viewed_marks_outlive_a_restart(story, open_app, server):
+    async with open_app(latest=True) as user:
+        await opens(user)
+        in_one_burst(user, "jjvjcRaise Retries\n")
+        await user.sees("1 comment")
+        await user.presses("space", "c", *"gone", "enter")
+        await user.sees("2 comments")
+    save(story.root, "notes.txt", "top\n" + story.text("notes.txt"))
+    async with open_app(latest=True) as user:
+        await opens(user)
+        await user.sees("1 viewed")
+        await user.sees("✎ gone")
+        assert "TIMEOUT" not in user.screen
+        server.script(Reply("On it."))
+        await user.follows_hint("S send comments", "S")
+        await user.sees("On it.")
+        sent = prompts(server.requests[-1])[-1]
+        assert "app.py:3-4\n```\nTIMEOUT = 30\nRETRIES = 3\n```\nRaise Retries" in sent
+        assert "notes.txt:4-5, which has replaced this\n```\nline 3\n```\ngone" in sent
+        await opens(user)
+        assert "✎" not in user.screen
+
+
+async def test_a_picked_hunk_is_committed_with_the_draft_as_i_edited_it(story, open_app, server):
+    server.script(Reply("Wait longer"))
+    hook(story, "test -e .git/ok || { echo not yet; exit 1; }")
+    async with open_app(latest=True) as user:
+        await opens(user)
+        await user.presses("a", "C")
+        await user.sees(
+            lambda: (
+                user.app.screen is not user.main
+                and "Wait longer\n" in user.screen.replace(" │", "").replace("  ", "")
+            )
+        )
+        await user.sees(lambda: user.app.driver.session.conversation.usage().output_tokens)
+        await user.presses(*", twice", "enter")
+        await user.is_told("not yet")
+        story.save(".git/ok", "")
+        await user.presses("C")
+        await user.follows_hint("1 file will be committed", "enter")
+        await user.is_told("Committed")
+    assert git(story.root, "log", "-1", "--format=%s") == "Wait longer, twice\n"
+    assert git(story.root, "show", "HEAD:app.py") == CODE.replace("5", "30").replace("= 0", "= 3")
+
+
+async def test_the_input_stays_live_and_news_since_i_last_looked_is_a_scope(story, open_app):
+    async with open_app(latest=True) as user:
+        await opens(user)
+        await user.presses("tab")
+        await user.sends("!echo later > zebra.txt")
+        await user.sees("3 files")
+        await user.waits_for_the_agent()
+        await user.presses("escape")
+        await user.no_longer_sees("3 files")
+        story.save("mine.txt", "saved since\n")
+        await user.sends("/diff new")
+        await user.sees("since you last looked: 1 file +1")
+        assert "you" in user.line_with("saved since")
+        await user.presses("o")
+        await user.sees("Review what?")
+        await user.sends("spell")
+        await user.sees("turn 2: 1 file +2 −2")
+
+
+async def test_the_timeline_opens_a_turns_review_and_gets_it_back(story, open_app):
+    async with open_app(latest=True) as user:
+        await user.presses("ctrl+t")
+        await user.follows_hint("turn 3: app.py", "d")
+        await user.sees("turn 3: 1 file")
+        await user.presses("escape")
+        await user.sees("n older turn")
+
+
+@pytest.mark.parametrize("key", ["f2", "f3"])
+async def test_bisect_runs_while_i_type_and_one_key_acts_on_it(story, open_app, server, key):
+    async with open_app(latest=True) as user:
+        await user.sends("/bisect grep -q 'line 20' notes.txt")
+        await user.types("still typing")
+        await user.sees("first fails after edit notes.txt, in turn 2")
+        await user.sees("+ twenty")
+        assert user.draft == "still typing"
+        server.script(Reply("Fixed."))
+        await user.follows_hint("F2 revert it", key)
+        if key == "f3":
+            await user.sees("Fixed.")
+            assert "+twenty" in prompts(server.requests[-1])[-1]
+        else:
+            await user.follows_hint("Result: merge", "enter")
+            await user.sees(lambda: story.text("notes.txt") == numbered(30, line_3="three\nmine"))
