@@ -2,14 +2,17 @@
 
 import itertools
 import os
-import shutil
 import statistics
 import subprocess
 import sys
 import time
 
 from tests.benchmarks.harness import benchmark, milliseconds, real_sources, source_tree
+from tests.support.model_server import ModelServer, Reply, call
 from tests.support.project import Project, save
+from tests.support.terminal import PROGRAM
+from tui_agent import Agent, Settings
+from tui_agent.execution.past import PastTree
 from tui_agent.interrupt import Interrupt
 
 
@@ -42,14 +45,48 @@ def large_tree(root, files):
             "Run and record a one-file command (ms)",
             milliseconds(lambda: project.shell("echo x >> one.txt"), 31),
         )
-        searcher = "with rg" if shutil.which("rg") else "without rg"
         yield (
-            f"grep {searcher} (ms)",
+            "grep (ms)",
             milliseconds(lambda: project.call("grep", pattern=r"^# 17\d$"), 3),
         )
         yield "glob (ms)", milliseconds(lambda: project.call("glob", pattern="**/module17?.py"), 3)
+
+        def run_in_the_past():
+            with PastTree(project.store, 0).launch("true", root, os.environ) as launch:
+                subprocess.run(launch.argv, env=launch.env, check=True)
+
+        yield "Set up a past tree and run `true` (ms)", milliseconds(run_in_the_past, 3)
+    at = [*PROGRAM, "at", "0", "--", "true"]
+    yield "`tui-agent at 0 -- true` (ms)", milliseconds(lambda: subprocess.check_call(at, cwd=root))
     git(root, "init")
     yield "`git add -A` on the same tree (ms)", milliseconds(lambda: git(root, "add", "-A"))
+    git(root, "commit", "-m", "Start")
+    adding = ("-c", "core.fsync=none", "worktree", "add", str(root.with_name("past")))
+    yield "`git worktree add` (ms)", milliseconds(lambda: git(root, *adding))
+
+
+@benchmark(100, 10_000, "turns")
+def late_turn(root, turns):
+    with ModelServer() as server:
+        server.respond = lambda body: Reply("A short answer. " * 20)
+        settings = Settings(model="scripted", base_url=server.url, context_window=8000)
+        with Agent(root, settings=settings) as agent:
+            for _ in range(turns):
+                agent.run("Go on")
+                server.requests.clear()
+            hundred = milliseconds(lambda: [agent.run("Go on") for _ in range(100)])
+    yield "One more turn, summaries included (ms)", hundred / 100
+
+
+@benchmark(50, 500, "calls")
+def many_calls(root, count):
+    writes = [call("write", path=f"{n}.txt", content=f"{n}\n") for n in range(count)]
+    with ModelServer() as server:
+        server.script(Reply("Ready."), Reply(calls=writes), Reply("Done."))
+        with Agent(root, settings=Settings(model="scripted", base_url=server.url)) as agent:
+            agent.run("Get ready")
+            agent.project.catch_up(Interrupt())
+            yield "A turn of writes (ms)", milliseconds(lambda: agent.run("Write them"))
 
 
 @benchmark(200, 2000, "files")

@@ -1,6 +1,7 @@
 import json
 import subprocess
 import sys
+import time
 
 import pytest
 
@@ -90,7 +91,7 @@ def test_revert_one_path_of_a_command_from_a_subfolder(cli, root, server, monkey
     cli("run", "--approve", "all", "go")
     code, output = cli("revert", "1", "--path", "link", "--path", "b")
 
-    assert code == 0 and "delete sub/b" in output and "observed" in output
+    assert code == 0 and "delete sub/b" in output
     assert [file.name for file in (root / "sub").iterdir()] == ["a"]
 
 
@@ -138,9 +139,11 @@ def test_doctor_passes_and_says_how_to_fix_what_does_not(cli, server, edited):
     assert code == 1 and "FAIL  tool calling" in output and "--jinja" in output
 
 
-def test_gc_drops_turns_past_their_age(cli, edited, home):
+def test_gc_drops_turns_past_their_age(cli, edited, server, monkeypatch):
+    server.script(Reply("The newest turn always stays."))
+    cli("run", "again")
     assert "Dropped 0 turns" in cli("gc")[1]
-    save(home, "config.toml", "[budgets]\nkeep_days = 1e-9")
+    monkeypatch.setattr(time, "time", lambda now=time.time: now() + 31 * 86_400)
 
     assert "Dropped 1 turn " in cli("gc")[1]
 

@@ -6,7 +6,6 @@ import threading
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, replace
 
-from tui_agent.agent.secrecy import Secrecy
 from tui_agent.agent.settings import ApprovalMode
 from tui_agent.errors import TuiAgentError
 from tui_agent.execution.executor import Executor, Plain
@@ -61,7 +60,6 @@ class Policy:
         self,
         store: Store,
         recorder: Recorder,
-        secrecy: Secrecy,
         mode: ApprovalMode,
         approver: Approver | None,
         allowed: Sequence[str] = (),

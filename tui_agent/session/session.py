@@ -70,9 +70,7 @@ class Session:
         self.project, self.workspace, self.store = project, project.workspace, project.store
         self.secrecy, self.settings = project.secrecy, settings or project.settings
         self.queue = MessageQueue() if queue is None else queue
-        self.policy = Policy(
-            self.store, project.recorder, self.secrecy, self.settings.approve, approver, allowed
-        )
+        self.policy = Policy(self.store, project.recorder, self.settings.approve, approver, allowed)
         self.registry = ToolRegistry(self.store)
         self.jobs = register_builtin_tools(
             self.registry, self.workspace, self.secrecy.environment, self.policy.sandbox.real_path
