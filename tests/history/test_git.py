@@ -10,7 +10,8 @@ from tests.support.project import numbered, save, tree
 from tui_agent import ConflictError
 from tui_agent.workspace.git import Repository
 
-START = "git init -q && git add -A && git commit -qm start"
+COMMIT = "git add -A && git commit -qm start"
+START = f"git init -q && {COMMIT}"
 DIVERGE = (
     "git switch -qc feature && echo theirs > a.txt && echo new > b.txt && git add -A"
     " && git commit -qm feature && git switch -q main && echo ours > a.txt && git commit -qam main"
@@ -99,7 +100,7 @@ def test_what_stays_staged_is_named_and_the_users_staging_is_spared(
 ):
     for name in ("a.txt", "gone.txt", "mine.txt"):
         project.save(name, "old\n")
-    user_runs(root, f"git init -q {options} && {START} && git gc -q && echo mine > mine.txt")
+    user_runs(root, f"git init -q {options} && {COMMIT} && git gc -q && echo mine > mine.txt")
     project.turn()
     project.edit("a.txt", "old", "agent")
     project.write("src/[new].txt", "agent\n")
@@ -252,7 +253,7 @@ def test_the_position_is_what_git_says(root, refs):
     stashes = (
         "for n in 1 2 3; do echo $n > a.txt; git stash -qm $n; done; git stash drop -q stash@{1}"
     )
-    user_runs(root, f"{START} && {DIVERGE} && {many} && git pack-refs --all && git switch -q b99")
+    user_runs(root, f"{COMMIT} && {DIVERGE} && {many} && git pack-refs --all && git switch -q b99")
     jump = Repository(root).position().last_jump
     user_runs(
         root,

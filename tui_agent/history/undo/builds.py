@@ -16,10 +16,12 @@ _SUFFIXES = (".o", ".obj", ".a", ".lib", ".so", ".dll", ".exe", ".class", ".jar"
 _FOLDERS = frozenset({"build", "_build", "dist", "out", "obj", "target"})
 _MACHINE_CODE = (b"\x7fELF", b"\xcf\xfa\xed\xfe", b"\xca\xfe\xba\xbe", b"\0asm")
 _BUILD = re.compile(
-    r"(g?make|ninja|cmake --build|meson compile|latexmk|(npx )?tsc|(npm|pnpm|yarn) (run )?build)\b"
+    r"(\w+=\S* |time |timeout \S+ |npx |(ba)?sh )*"
+    r"(g?make|ninja|cmake --build|meson compile|latexmk|tsc"
+    r"|(npm|pnpm|yarn) (run )?build|\S*build\.sh)\b"
 )
-_WRITES_NO_SOURCE = re.compile(r"(cd|echo|cat|ls|head|tail|grep|true|sleep|\./\S+)(\s|$)")
-_REWRITES_SOURCES = re.compile("fmt|format|lint|fix|style|tidy")
+_WRITES_NO_SOURCE = re.compile(r"(cd|echo|cat|ls|head|tail|grep|true|sleep|\./[^\s.]+)(\s|$)")
+_REWRITES_SOURCES = re.compile(r"(fmt|\b(format|lint|fix|style|tidy|sed|perl|patch|git))\b|>>")
 
 
 class Builds:
@@ -34,16 +36,13 @@ class Builds:
             return False
         if path.endswith(_SUFFIXES) or content.startswith(_MACHINE_CODE):
             return True
-        *folders, name = path.split("/")
-        commands = [self._command(effect.operation) for effect in writes]
+        folders = path.split("/")[:-1]
         in_output_folder = not _FOLDERS.isdisjoint(folders[:1] + folders[-1:])
-        return all(
-            only_builds
-            or (in_output_folder and name not in text and not _REWRITES_SOURCES.search(text))
-            for text, only_builds in commands
-        )
+        commands = (self._command(effect.operation) for effect in writes)
+        return all(builds or (in_output_folder and not rewrites) for builds, rewrites in commands)
 
-    def _read_command(self, operation: int) -> tuple[str, bool]:
+    def _read_command(self, operation: int) -> tuple[bool, bool]:
+        """Whether it does nothing but build, and whether it may rewrite sources."""
         sql = "SELECT arguments FROM operations o JOIN calls c ON c.id = o.call WHERE o.id = ?"
         text = command_of(self._store.value(sql, operation) or "")
         parts = [part.strip() for part in re.split(r"&&|\|\|?|[;\n]", text) if part.strip()]
@@ -51,4 +50,5 @@ class Builds:
         harmless = all(
             _WRITES_NO_SOURCE.match(at) and ">" not in at.replace(">&", "") for at in others
         )
-        return text, len(others) < len(parts) and harmless and not _REWRITES_SOURCES.search(text)
+        rewrites = bool(_REWRITES_SOURCES.search(text))
+        return len(others) < len(parts) and harmless and not rewrites, rewrites

@@ -37,7 +37,7 @@ def git_concerns(
         return next((stories[at] for at in (*ancestors(path), "") if at in stories), None)
 
     for file in files:
-        if file.selected_by_default and (story := story_of(file.path)):
+        if story := story_of(file.path):
             story.files[file.path] = file
     for effect in effects:
         if story := story_of(effect.path):
