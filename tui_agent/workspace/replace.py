@@ -212,7 +212,10 @@ def _for_each(work: Callable[[_Item], None], items: Sequence[_Item]) -> None:
                 wait(shares, _LOOK_SECONDS)
                 if time.process_time() - used < (time.perf_counter() - began) / 2:
                     more = min(3 * len(shares), most - len(shares))
-                    shares += [pool.submit(share) for _ in range(more)]
+                    try:
+                        shares.extend(pool.submit(share) for _ in range(more))
+                    except RuntimeError:  # the system allows no more
+                        break
             for each in shares:
                 each.result()
         finally:
