@@ -83,6 +83,13 @@ class Disk:
         except (FileNotFoundError, NotADirectoryError):
             return None
 
+    @property
+    def ignores_case(self) -> bool:
+        if self.root not in _ignores_case:
+            for name in self.children(""):
+                self.status(name)
+        return _ignores_case.get(self.root, False)
+
     def _may_ignore_case(self, existing: str) -> bool:
         if (known := _ignores_case.get(self.root)) is not None:
             return known
