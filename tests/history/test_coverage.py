@@ -4,6 +4,7 @@ import os
 
 import pytest
 
+from tests.support.commands import needs_witness, origins, paused, sandboxed
 from tests.support.project import Project, wait_until_old
 from tui_agent.history.log import baseline
 from tui_agent.history.log.records import Reversibility
@@ -13,6 +14,7 @@ from tui_agent.history.undo.plan import NothingToDo
 from tui_agent.interrupt import Interrupt, Interrupted
 from tui_agent.text.versions import digest
 from tui_agent.workspace.coverage import Budgets
+from tui_agent.workspace.disk import MAX_FILE_BYTES
 
 
 @pytest.fixture
@@ -93,6 +95,145 @@ def test_with_too_many_files_commands_run_and_say_that_they_are_not_recorded(tig
         assert tight.last_call().reversibility is Reversibility.IRREVERSIBLE
     assert "more than 30 files" in tight.recorder.coverage.problem
     assert "more than 30 files" in remarks_of_undo(tight)
+
+
+@pytest.mark.parametrize("restart", [False, True])
+def test_coverage_returns_once_the_files_are_gone(tight, restart):
+    tight.shell("mkdir many && touch many/{1..40}")
+    if restart:
+        tight.restart()
+    tight.shell("rm -r many; touch unseen")
+    assert tight.recorder.coverage.problem is None
+
+    tight.turn()
+    tight.shell("echo new > unseen")
+    tight.undo.undo()
+    assert tight.text("unseen") == "" and "user" not in origins(tight)["unseen"]
+
+
+def test_the_largest_files_give_way_to_a_new_small_one(tight, either_way):
+    for name, size in (("a", 1000), ("b", 999), ("c", 998)):
+        tight.save(f"data/{name}", os.urandom(size))
+    tight.shell("true")
+    tight.save("main.py", "source\n")
+    tight.shell("rm main.py")
+
+    assert list(baseline.left_out(tight.store)) == ["data/a"]
+    assert tight.recorder.unkept(witnessed=False) == ["data/a"]
+    tight.undo.undo()
+    assert tight.text("main.py") == "source\n" and baseline.stored_bytes(tight.store) <= 3000
+
+
+@needs_witness
+class TestBeyondTheBudgets:
+    @pytest.mark.parametrize(
+        "command",
+        [
+            "gzip data.csv",
+            "rm data.csv",
+            "echo small > data.csv",
+            "sed -i s/^/x/ data.csv",
+            "mv small.txt data.csv",
+            "mkdir new && mv data.csv new/",
+            "ln data.csv other && : > other",
+            "mv set moved && rm -r moved",
+        ],
+    )
+    def test_a_file_is_kept_as_it_is_destroyed_so_undo_and_redo_are_exact(self, tight, command):
+        tight.save("data.csv", os.urandom(5000))
+        tight.save("set/rows.csv", os.urandom(5000))
+        tight.save("small.txt", "small\n")
+        before = tight.tree()
+        assert tight.shell(command).data["exit_code"] == 0
+        after = tight.tree()
+
+        assert remarks_of_undo(tight) == ""
+        assert tight.tree() == before
+        tight.recorder.look()
+        tight.undo.redo()
+        assert tight.tree() == after
+
+    def test_so_is_one_that_the_workspaces_budget_left_out(self, tight):
+        for number in range(5):
+            tight.save(f"data/{number}", os.urandom(900))
+        before = tight.tree()
+        tight.shell("rm -r data")
+        tight.undo.undo()
+        assert tight.tree() == before
+
+    @pytest.mark.parametrize(
+        "command",
+        ["rm huge", ": > huge", "touch a; mv a huge", "mv huge b; rm b", "ln huge c && : > c"],
+    )
+    def test_in_the_sandbox_a_write_that_cannot_be_kept_is_refused(self, tight, root, command):
+        with open(root / "huge", "wb") as sparse:
+            sparse.truncate(MAX_FILE_BYTES + 1)
+        with sandboxed(tight) as context:
+            response = tight.call("shell", command=command, context=context)
+
+        assert response.data["exit_code"] == 1
+        assert "Too large for undo to keep" in response.text and "outside=" in response.text
+        assert max(file.stat().st_size for file in root.iterdir()) == MAX_FILE_BYTES + 1
+
+    def test_in_the_sandbox_a_command_may_remove_a_huge_file_of_its_own(self, tight):
+        with sandboxed(tight) as context:
+            with paused(tight, "truncate -s 200M scratch", "rm scratch", context):
+                tight.recorder.look()
+        assert not (tight.root / "scratch").exists()
+
+    def test_outside_it_what_was_made_from_such_a_file_stays(self, tight, root):
+        with open(root / "huge", "wb") as sparse:
+            sparse.truncate(MAX_FILE_BYTES + 1)
+        tight.shell("head -c 10 huge > sample && rm huge")
+        tight.undo.undo()
+        assert list(tight.tree()) == ["sample"]
+
+    @pytest.mark.parametrize(
+        "script", ["mv ../thesis.tex a; mv a thesis.tex", "cp ../thesis.tex .; rm ../thesis.tex"]
+    )
+    def test_the_only_copy_stays_though_only_a_script_named_it(self, project, root, script):
+        project.save("../thesis.tex", "years of work\n")
+        project.save("../script.sh", f"{script}; touch other\n")
+        wait_until_old(root / "../thesis.tex")
+        project.turn()
+        project.shell("sh ../script.sh")
+        project.undo.undo()
+        assert list(project.tree()) == ["thesis.tex"]
+
+
+def test_caches_are_silent_and_packages_get_one_line(project, either_way):
+    for path in (".venv/lib/old.py", "env/pyvenv.cfg", "env/lib/a.py", ".pytest_cache/v/old"):
+        project.save(path, "")
+    project.turn()
+    project.shell(
+        "touch .pytest_cache/v/new; mkdir target {.,.venv/lib,env/lib}/__pycache__; "
+        "touch target/CACHEDIR.TAG target/out {.,.venv/lib,env/lib}/__pycache__/a.pyc"
+    )
+    assert project.last_call().uncovered == ()
+
+    project.shell("touch .venv/lib/{1..50}.py")
+    assert list(map(str, project.last_call().uncovered)) == [".venv: installed packages"]
+
+
+def test_many_files_that_were_moved_in_get_one_line(project, root, either_way):
+    for number in range(500):
+        project.save(f"node_modules/part{number % 7}/{number}", str(number))
+    wait_until_old(root / "node_modules/part2/499")
+    project.turn()
+    project.shell("mv node_modules vendor")
+    assert [each.path for each in project.last_call().uncovered] == ["node_modules", "vendor"]
+
+
+def test_a_write_600_folders_deep(project, either_way):
+    deep = "d/" * 600
+    project.turn()
+    project.shell(f"mkdir -p {deep} && echo one > {deep}f")
+    project.turn()
+    project.shell(f"echo two > {deep}f")
+    project.undo.undo()
+    assert project.text(f"{deep}f") == "one\n"
+    project.undo.undo()
+    assert not (project.root / "d").exists()
 
 
 def test_a_tree_that_cannot_be_scanned_does_not_stop_the_command_that_cures_it(project):

@@ -19,6 +19,12 @@ for count in range(int(sys.argv[1])):
 """
 
 
+@pytest.fixture(autouse=True, params=["off", "on"], ids=["observed", "witnessed"])
+def witness(request, monkeypatch):
+    """Only without one do the watcher's own failures show."""
+    monkeypatch.setenv("TUI_AGENT_WITNESS", request.param)
+
+
 @pytest.mark.parametrize("limit", [("instances", 0), ("watches", 5)], ids=lambda limit: limit[0])
 def test_commands_are_undone_past_the_inotify_limit(root, limit):
     for number in range(20):

@@ -1,5 +1,7 @@
 """shell, jobs and output."""
 
+import subprocess
+
 import psutil
 import pytest
 
@@ -11,7 +13,8 @@ from tui_agent.interrupt import Interrupt
 from tui_agent.tools.call import CallContext, ErrorCode, ToolError
 from tui_agent.tools.jobs import JobsTool
 from tui_agent.tools.output import cut_middle
-from tui_agent.tools.shell import ShellTool
+from tui_agent.tools.shell import ShellTool, seconds
+from tui_agent.workspace.system import git_bash
 
 
 @pytest.fixture
@@ -96,6 +99,69 @@ def test_a_background_job_can_be_listed_read_and_stopped(shell):
     assert jobs.run({"action": "stop", "job": 1}).ok
     assert jobs.run({}).text.startswith("1: ended")
     assert jobs.run({"action": "read", "job": 2}).error_info["code"] == "NOT_FOUND"
+
+
+def test_a_job_is_read_on_from_where_the_model_left_it_and_can_be_waited_for(shell, root):
+    def read(**more):
+        return JobsTool(shell).run({"action": "read", "job": 1, **more}, CallContext(call=1)).text
+
+    gate = "until [ -e {} ]; do sleep 0.01; done"
+    command = f"echo one; ({gate.format('a')}; echo two; {gate.format('b')}; echo three) &"
+    assert shell.run({"command": command}).text.startswith("one\n")
+    assert read() == "[No new output. Still running]"
+    (root / "a").touch()
+    assert read(until="two") == "two\n[Still running]"
+    assert JobsTool(shell).run({"action": "read", "job": 1}).text.startswith("one\ntwo\n")
+    (root / "b").touch()
+    assert read(wait=30) == "three\n[Exit code 0]"
+
+
+def test_a_progress_bar_is_one_line(shell):
+    command = "echo start; printf '\\r%d%%\\033[K' {0..100}; printf '\\r\\ndone\\r'"
+    assert shell.run({"command": command}).data["output"] == "start\n100%\ndone"
+
+
+def test_a_timeout_in_milliseconds_is_understood(shell):
+    assert shell.run({"command": "true", "timeout": 120_000}).ok
+    given = (120_000, 60_000, 5000, 3600, 7200, 86_400, 0.5)
+    assert list(map(seconds, given)) == [120, 60, 5, 3600, 7200, 86_400, 0.5]
+
+
+def test_git_never_waits_for_an_editor_unless_the_command_brings_its_own(shell, root, monkeypatch):
+    monkeypatch.setenv("GIT_EDITOR", "sleep 600 #")
+    setup = """git init -q; git config user.name Me; git config user.email me@example.invalid
+        git config core.editor 'sleep 600 #'; git config sequence.editor 'sleep 600 #'
+        echo 1 > a; git add a; git commit -qm one; git branch old; echo 2 > a; git commit -qam two
+        git checkout -qb side old; echo 3 > a; git commit -qam three; git rebase @{-1}; git add a"""
+    subprocess.run(setup, shell=True, cwd=root, capture_output=True)
+
+    def run(command):
+        return shell.run({"command": command, "timeout": 20})
+
+    assert run("git rebase --continue && git rebase -i HEAD~").data["exit_code"] == 0
+    assert "empty commit message" in run("git commit --allow-empty").text
+    own = "git -c core.editor='echo mine >' commit -q --allow-empty && git log -1 --format=%s"
+    assert run(own).data["output"] == "mine\n"
+
+
+def test_once_the_working_folder_is_gone_commands_run_in_the_nearest_one(root):
+    (root / "web/app").mkdir(parents=True)
+    shell = ShellTool(root, "web/app")
+    shell.run({"command": "mv ../app ../site"})
+
+    response = shell.run({"command": "pwd"})
+    assert response.data["output"] == f"{root}/web\n"
+    assert f"is gone, so this ran in {root}/web" in response.text
+
+
+def test_on_windows_git_bash_is_found_by_its_path_and_wsl_never(tmp_path):
+    for program in ("System32/bash.exe", "Git/cmd/git.exe", "Git/bin/bash.exe"):
+        (tmp_path / program).parent.mkdir(parents=True)
+        (tmp_path / program).touch()
+    bash = str(tmp_path / "Git/bin/bash.exe")
+    assert git_bash({"PATH": f"{tmp_path}/System32"}) is None
+    assert git_bash({"PATH": f"{tmp_path}/System32:{tmp_path}/Git/cmd"}) == bash
+    assert git_bash({"PROGRAMFILES": str(tmp_path)}) == bash
 
 
 def test_cut_output_can_be_read_in_pages(project):
