@@ -82,7 +82,7 @@ def suite(root, runs):
 def build(root, files):
     for n in range(files):
         functions = (
-            f'int f{n}_{k}(int x) {{ int s = 0; while (x--) s += printf("%d", x * {k}); return s; }}'
+            f'int f{n}_{k}(int x) {{ while (x--) printf("%d", x * {k}); return x; }}'
             for k in range(60)
         )
         save(root, f"m{n}.c", "\n".join(["#include <stdio.h>", *functions, ""]))

@@ -89,7 +89,11 @@ def test_a_command_goes_on_when_the_listener_dies_and_the_next_has_a_new_one(pro
         wait_for(lambda: has_ended(listener))
     project.shell("touch next")
 
-    assert origins(project) == {"before": ["observed"], "moved": ["observed"], "next": ["witnessed"]}
+    assert origins(project) == {
+        "before": ["observed"],
+        "moved": ["observed"],
+        "next": ["witnessed"],
+    }
     project.undo.undo()
     assert files(project) == {}
 

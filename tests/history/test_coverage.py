@@ -176,9 +176,9 @@ class TestBeyondTheBudgets:
         assert max(file.stat().st_size for file in root.iterdir()) == MAX_FILE_BYTES + 1
 
     def test_in_the_sandbox_a_command_may_remove_a_huge_file_of_its_own(self, tight):
-        with sandboxed(tight) as context:
-            with paused(tight, "truncate -s 200M scratch", "rm scratch", context):
-                tight.recorder.look()
+        halves = "truncate -s 200M scratch", "rm scratch"
+        with sandboxed(tight) as context, paused(tight, *halves, context):
+            tight.recorder.look()
         assert not (tight.root / "scratch").exists()
 
     def test_outside_it_what_was_made_from_such_a_file_stays(self, tight, root):

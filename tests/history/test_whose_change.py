@@ -109,9 +109,9 @@ def test_my_save_between_two_of_its_writes_is_mine(project):
 
 def test_a_file_that_we_both_write_at_once_is_left_unless_picked(project):
     project.turn()
-    with paused(project, "exec 3>> both.log; echo theirs >&3; touch other", "echo more >&3"):
-        with open(project.root / "both.log", "a") as log:
-            log.write("mine\n")
+    halves = "exec 3>> both.log; echo theirs >&3; touch other", "echo more >&3"
+    with paused(project, *halves), open(project.root / "both.log", "a") as log:
+        log.write("mine\n")
 
     assert "witnessed" not in origins(project)["both.log"]
     project.undo.undo()

@@ -60,7 +60,7 @@ class Listener:
                 elif descriptor == self._door.fileno():
                     self._admit()
             if (now := time.monotonic()) >= tick_at:
-                self._writes.forget_folders()  # anyone may have moved one
+                self._writes.forget_places()  # anyone may have moved one
                 quiet = now - heard_at
                 is_busy = quiet < _TICK_SECONDS / 2
                 is_behind = self._ledger.settle(_BUSY_AGE_SECONDS if is_busy else _TICK_SECONDS)
@@ -105,6 +105,7 @@ class Listener:
             case "follow", terms, confined:
                 self._commands[line] = Command(Terms(*terms), confined)
                 self._budgets = self._commands[line].terms.budgets
+                self._writes.forget_coverage()
             case ("filter",):
                 (descriptor,) = descriptors
                 self._filters[descriptor] = self._commands[line]

@@ -12,7 +12,7 @@ from tui_agent.errors import TuiAgentError
 from tui_agent.execution.witness import kernel
 from tui_agent.execution.witness.kernel import Act
 from tui_agent.execution.witness.ledger import CannotKeep, Command, Ledger, Status
-from tui_agent.workspace.coverage import Survey, is_cache
+from tui_agent.workspace.coverage import REGENERATED_MARKERS, Survey, is_cache
 from tui_agent.workspace.disk import changed_before
 from tui_agent.workspace.paths import Workspace, ancestors
 
@@ -36,15 +36,19 @@ class Writes:
     def __init__(self, workspace: Workspace, ledger: Ledger, notices: kernel.Notices) -> None:
         self._workspace, self._ledger, self._notices = workspace, ledger, notices
         self._prefix = os.path.join(workspace.root, "")
+        self._survey = Survey(workspace)  # for its rules alone: its look at the disk is old
         self._shapes = kernel.shapes(kernel.MACHINE)
         # By device and inode: a covered folder's path and a slash, or the uncovered one above it.
         self._folders: dict[tuple[int, int], tuple[str | None, str | None]] = {}
         self._skipped: dict[str, bool] = {}
 
-    def forget_folders(self) -> None:
+    def forget_places(self) -> None:
         self._folders.clear()
-        self._skipped.clear()
         self._ledger.folders_moved = False
+
+    def forget_coverage(self) -> None:
+        self._skipped.clear()
+        self._ledger.folders_moved = True
 
     def hear(self, command: Command, notice: tuple[int, ...]) -> int:
         """Enter the call in the ledger. Returns the error to fail it with, or 0."""
@@ -80,7 +84,7 @@ class Writes:
                 return
         self._ledger.begin(thread, number)
         if self._ledger.folders_moved:
-            self.forget_folders()
+            self.forget_places()
         if act is Act.OPEN:
             flags = flags or _CREATING
             follow = not flags & (os.O_NOFOLLOW | os.O_EXCL)
@@ -136,6 +140,8 @@ class Writes:
             if (known := self._folders.get(key := (found.st_dev, found.st_ino))) is None:
                 known = self._folders[key] = self._meet(above, found)
             folder, uncovered = known
+            if last in REGENERATED_MARKERS:
+                self.forget_coverage()
             return _Place(seen_as, status, None if folder is None else folder + last, uncovered)
         return None
 
@@ -148,7 +154,7 @@ class Writes:
         for above in reversed([folder, *ancestors(folder)] if folder else []):
             if above not in self._skipped:
                 status = os.lstat(self._prefix + above)
-                self._skipped[above] = bool(Survey(self._workspace).why_skipped(above, status))
+                self._skipped[above] = bool(self._survey.why_skipped(above, status))
             if self._skipped[above]:
                 return None, None if is_cache(folder) else above
         self._ledger.watch(folder)
@@ -201,6 +207,7 @@ class Writes:
             return
         if stat.S_ISDIR(status.st_mode):
             self._ledger.folders_moved = True
+            self._skipped.pop(path or uncovered_folder or "", None)
         if path:
             self._ledger.announce(path, command, status, destroys=True).moves += 1
             _use_up(command, path, status)
@@ -241,7 +248,7 @@ class Writes:
             if not place.path:
                 self._touch(command, place)
         if stat.S_ISDIR(source.status.st_mode):
-            self._ledger.folders_moved = True
+            self.forget_coverage()
             if source.path or target.path:
                 self._rename_contents(command, source, target)
 

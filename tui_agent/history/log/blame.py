@@ -83,7 +83,7 @@ class Blame:
                     lost = self._why_lost(leg, author.call)
                     if note := self._note(leg, author.call, lost):
                         notes[author.call].append(note)
-                    if lost:
+                    if lost or leg.old.state == leg.new.state:  # only its coverage changed
                         author = _Author(Origin.UNCOVERED, author.call)
                 elif author is _USER and not (
                     leg.old.is_skipped_folder or leg.new.is_skipped_folder
