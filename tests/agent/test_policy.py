@@ -305,3 +305,17 @@ def test_a_feature_of_thirty_commands_asks_only_to_install_and_to_commit(sandbox
 
     assert [each[-13:] for each in results(server.requests[-1])] == ["[Exit code 0]"] * 30
     assert [each.action.outside for each in user.questions] == ["to install", "to commit"]
+
+
+def test_the_model_learns_why_git_stash_failed_in_silence(make_agent, server, root):
+    save(root, "a.txt", "one\n")
+    commit = "git -c user.name=me -c user.email=me@example.invalid commit -qm one"
+    subprocess.run(f"git init -q && git add . && {commit}", shell=True, cwd=root, check=True)
+    save(root, "a.txt", "mine\n")
+    agent = make_agent(approve="auto")
+    if agent.policy.sandbox.problem:
+        pytest.skip("needs a sandbox")
+
+    answer = attempt(agent, server, call("shell", command="git stash && true"))
+    assert "use history" in answer or "may have blocked" in answer
+    assert (root / "a.txt").read_text() == "mine\n"

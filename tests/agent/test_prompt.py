@@ -22,6 +22,7 @@ def system(request):
 
 def test_what_changes_is_told_in_messages_once_and_the_prefix_stays(agent, server, root):
     save(root, "src/app.py", "")
+    save(root, ".venv/pyvenv.cfg", "")
     subprocess.run(["git", "init", "-qb", "trunk"], cwd=root, check=True)
     agent.run("one")
     agent.run("two")
@@ -32,6 +33,7 @@ def test_what_changes_is_told_in_messages_once_and_the_prefix_stays(agent, serve
     first, second, third = server.requests
     scene = said(first, "user")[0]
     assert time.strftime("%Y-%m-%d") in scene and "trunk" in scene and "src/" in scene
+    assert ".venv/bin, which is not on PATH" in scene
     assert time.strftime("%Y-%m-%d") not in system(first) and notes(second) == []
     (news,) = notes(third)
     assert "feature" in news and "ask" in news and "src/" not in news

@@ -96,6 +96,9 @@ class Policy:
         said = [f"Approval mode: {mode}.", *([_PLANNING] if mode == "plan" else [])]
         if mode in ("plan", "auto") and not self.sandbox.problem:
             said.append(self.sandbox.describe(read_only=mode == "plan"))
+        if self._approver is None and mode != "all":
+            said.append("Nobody is there to ask, so what asks is refused unless a rule allows it.")
+            said += [f"Allowed: {', '.join(rules)}."] if (rules := self._allowed("command")) else []
         return " ".join(said)
 
     def warm_up(self) -> None:

@@ -8,7 +8,7 @@ import itertools
 import os
 import sys
 import time
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
 
 from tui_agent.agent.branch import Branch, Note, Reply, Result
@@ -22,8 +22,8 @@ from tui_agent.tools.files import mtime_ms
 from tui_agent.tools.memory import FileMemory, Sighting
 from tui_agent.workspace.coverage import VERSION_CONTROL
 from tui_agent.workspace.disk import Disk
-from tui_agent.workspace.git import git_head
-from tui_agent.workspace.paths import OutOfBounds, Workspace, ancestors, config_folder
+from tui_agent.workspace.git import Repository
+from tui_agent.workspace.paths import OutOfBounds, Workspace, ancestors, config_folder, find_root
 from tui_agent.workspace.sensitive import is_secret
 
 MAX_INSTRUCTION_CHARS = 32_000
@@ -127,10 +127,13 @@ class Briefing:
         told = self._branch.told
         facts = {"date": time.strftime("Today is %Y-%m-%d."), "mode": self._allowed()}
         if turn_start or "git" not in told:
-            head = git_head(self._workspace.root)
-            facts["git"] = f"git is on {head}." if head else "This is not a git repository."
+            facts["git"] = "This is not a git repository."
+            if position := Repository(find_root(self._workspace.root)).position():
+                midway = f", in an unfinished {position.unfinished}" if position.unfinished else ""
+                facts["git"] = f"git is on {position.head}{midway}."
         if "tree" not in told:
             facts["tree"] = f"The working folder holds: {self._top_of_tree() or 'nothing'}"
+            facts["tree"] += "".join(self._inactive_environments())
         news = {topic: fact for topic, fact in facts.items() if told.get(topic) != fact}
         return Note("\n".join(news.values()), news) if news else None
 
@@ -144,6 +147,16 @@ class Briefing:
         names.sort(key=lambda each: (each[1].startswith("."), each))
         shown = [name if is_file else f"{name}/" for is_file, name in names[: 2 * _MOST_PATHS]]
         return " ".join(shown) + (" …" if len(names) > len(shown) else "")
+
+    def _inactive_environments(self) -> Iterator[str]:
+        """Or a bare `python` tests the project against the system's packages."""
+        workspace, on_path = self._workspace, os.get_exec_path()
+        for folder in dict.fromkeys((workspace.working_dir, workspace.root)):
+            for name in (".venv", "venv"):
+                programs = folder / name / ("Scripts" if os.name == "nt" else "bin")
+                if os.path.isfile(folder / name / "pyvenv.cfg") and str(programs) not in on_path:
+                    shown = workspace.shown(workspace.relative(programs))
+                    yield f"\nThe project's Python tools are in {shown}, which is not on PATH."
 
     def instructions(self) -> Note | None:
         """Of the subfolders that the latest calls have reached."""

@@ -456,22 +456,27 @@ def _keep_copy(private: str, text: str) -> str:
     return str(copy)
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(slots=True)
 class _Confined:
     sandbox: Sandbox
     read_only: bool
     readable_secrets: tuple[str, ...]
     confined = True
+    _command: str = ""
 
     def launch(
         self, command: str, folder: Path, env: Mapping[str, str]
     ) -> AbstractContextManager[Launch]:
+        self._command = command
         return self.sandbox.launch(command, folder, env, self.read_only, self.readable_secrets)
 
     def explain(self, output: str, exit_code: int) -> str:
         # After a success too, as `| tail` hides a failure; but only for what its end says.
         ending = output[-20_000:] if exit_code else "\n".join(output[-2000:].splitlines()[-8:])
         causes = [cause for signs, cause in _BLOCKED if re.search(signs, ending.lower())]
+        if exit_code and not causes and re.search(r"\bgit stash\b(?! list| show)", self._command):
+            # Which git does not say.
+            return "git stash cannot write to .git here. To set your changes aside, use history."
         if not causes:
             return ""
         advice = (

@@ -40,18 +40,23 @@ _ARGUMENTS = _by_alias(
     job="jobid",
 )
 # Remarks for the user, and requests for what we always do.
-_NEEDLESS = ("description", "explanation", "justification", "instruction", "subagenttype", "n")
+_NEEDLESS = (
+    *("description", "explanation", "justification", "instruction", "subagenttype", "n"),
+    *("yieldtimems", "maxoutputtokens", "headlimit"),
+)
 _HINTS = {
     "edits": "For several replacements, use multi_edit.",
     "oldstring": "To replace one text, use edit.",
     "type": "To choose files, use glob, such as *.py.",
-    **dict.fromkeys(("cwd", "workdir"), "To run it in another folder, start the command with cd."),
 }
 _EDIT_HINT = "Change files with edit or multi_edit, and create them with write."
 TOOL_HINTS = dict.fromkeys(
     ("applypatch", "patch", "strreplaceeditor", "strreplacebasededittool", "notebookedit"),
     _EDIT_HINT,
-)
+) | {
+    **dict.fromkeys(("bashoutput", "killshell", "killbash", "writestdin"), "Use jobs."),
+    **dict.fromkeys(("todowrite", "updateplan"), "None is needed: keep the plan in your replies."),
+}
 
 
 def folded(name: str) -> str:
@@ -73,6 +78,8 @@ def canonical(arguments: Mapping[str, Any], schema: Mapping[str, Any]) -> dict[s
             result[meant] = _shaped(meant, value, known[meant], schema.get("$defs", {}))
         elif key not in _NEEDLESS:
             result[name] = value
+    if "file_path" in given and type(first := result.get("offset")) is int:
+        result["offset"] = max(0, first - 1)  # those who name it so count lines from 1
     _convert(result, known)
     return result
 
@@ -106,6 +113,11 @@ def _convert(arguments: dict[str, Any], known: Mapping[str, Any]) -> None:
             arguments["offset"] = skipped
         if (last := take("end_line", int)) is not None and last != -1:
             arguments["limit"] = last - skipped
+    command = arguments.get("command") if "command" in known else None
+    if isinstance(command, str) and (folder := take("workdir", str) or take("cwd", str)):
+        # With && alone, a list's later parts would run even if the folder is not there.
+        joint = " || exit\n" if re.search(r"[;\n]|\|\||(?<![&>])&(?!&)", command) else " && "
+        arguments["command"] = f"cd {shlex.quote(folder)}{joint}{command}"
     if free("timeout") and (milliseconds := take("timeout_ms", int)) is not None:
         arguments["timeout"] = milliseconds / 1000
     if free("ignore_case") and (exact := take("case_sensitive", bool)) is not None:

@@ -17,6 +17,7 @@ from tui_agent.workspace.disk import MAX_FILE_BYTES, MEGABYTE, Reading
 
 MAX_REPLACEMENTS = 100_000
 _MATCHES_SHOWN = 8
+_MISSES_SHOWN = 4
 _CHANGED_LINES_SHOWN = 16
 _NEAREST_LINES_SHOWN = 32
 _COLUMNS = 200
@@ -96,19 +97,24 @@ def edited(
 
 def _all_matches(text: str, olds: Sequence[str], wanted: Sequence[Replacement]) -> list[Edit]:
     numbered: list[tuple[Edit, int]] = []
-    size = len(text)
+    size, misses = len(text), []
     for number, (old, each) in enumerate(zip(olds, wanted, strict=True), 1):
         try:
             starts = _matches(text, old, each, MAX_REPLACEMENTS - len(numbered))
         except ToolError as error:
             if len(wanted) == 1:
                 raise
-            raise _invalid(f"No edit was made. Edit {number}: {error}") from error
+            misses.append(f"Edit {number}: {error}")
+            if len(misses) == _MISSES_SHOWN:
+                break
+            continue
         # Before anything is built, as a short call can ask for more than memory holds.
         if (size := size + len(starts) * (len(each.new_string) - len(old))) > MAX_FILE_BYTES:
             limit = MAX_FILE_BYTES // MEGABYTE
             raise _invalid(f"The result would be over the limit of {limit} MB.")
         numbered += [((at, at + len(old), each.new_string), number) for at in starts]
+    if misses:
+        raise _invalid("No edit was made. " + "\n".join(misses))
     numbered.sort()
     for (earlier, one), (later, other) in pairwise(numbered):
         if later[0] < earlier[1]:
@@ -251,7 +257,7 @@ def _first_difference(old: str, there: str) -> tuple[int, str]:
     start = 0
     if "\n" not in old and not old[:1].isspace() and len(old) < len(there):
         aligned = fuzz.partial_ratio_alignment(old[:_COLUMNS], there)
-        start = aligned.dest_start if aligned else 0
+        start = len(there) - len(there[aligned.dest_start if aligned else 0 :].lstrip())
     for at, (mine, real) in enumerate(zip(old, there[start:], strict=False), start):
         if mine != real:
             if unicodedata.combining(accent := there[at + 1 : at + 2] or " "):

@@ -1,11 +1,11 @@
 import subprocess
 import sys
+from types import SimpleNamespace
 
 from tests.support.views import changed_file, viewing
-from types import SimpleNamespace
 from tui_agent.agent import events
-from tui_agent.ui.transcript import builder
 from tui_agent.ui.canvas.rows import Row
+from tui_agent.ui.transcript import builder
 from tui_agent.ui.transcript.blocks import (
     Block,
     CommandOutput,
