@@ -3,6 +3,7 @@
 import json
 import sqlite3
 from contextlib import closing
+from dataclasses import astuple
 from pathlib import Path
 
 import pytest
@@ -11,8 +12,10 @@ from tests.support.model_server import Reply
 from tests.support.project import save, tree
 from tests.support.requests import notes
 from tui_agent import Agent
+from tui_agent.history.log.timeline import authored_effects
+from tui_agent.history.log.trees import tree_at
 from tui_agent.history.store import blobs
-from tui_agent.history.store.database import Store
+from tui_agent.history.store.database import FORMAT_VERSION, Store
 from tui_agent.workspace.paths import Workspace
 
 RELEASED = Path(__file__).with_name("released")
@@ -55,7 +58,17 @@ def described(agent):
         [turn.id, turn.prompt, *map(call, turn.calls), *(each.title for each in turn.take_backs)]
         for turn in agent.undo.turns()
     ]
-    return {"messages": messages, "turns": turns}
+    store, conversation = agent.store, agent.conversation
+    trees = [tree_at(store, turn.end.effect_cursor) for turn in agent.undo.turns()]
+    return {
+        "messages": messages,
+        "turns": turns,
+        # Since format 2:
+        "name": conversation.name,
+        "usage": list(astuple(conversation.usage())),
+        "trees": [[t.is_whole, {p: s.hash for p, s in sorted(t.states.items())}] for t in trees],
+        "authors": [each.effect.origin for each in authored_effects(store, "notes.txt")],
+    }
 
 
 def install(version, root):
@@ -70,19 +83,21 @@ def install(version, root):
         store.executescript(
             "PRAGMA journal_mode = WAL;" + (RELEASED / f"{version}.sql").read_text("utf-8")
         )
-        store.executescript(
-            "UPDATE turns SET started = strftime('%s', 'now')"
-        )  # or pruning would take them
+        store.executescript(  # or pruning would take them
+            """UPDATE turns SET started = strftime('%s', 'now');
+            UPDATE operations SET made = strftime('%s', 'now')"""
+        )
     return file
 
 
-@pytest.mark.parametrize("version", [1])
+@pytest.mark.parametrize("version", range(1, FORMAT_VERSION + 1))
 def test_a_released_store_opens_whole_goes_on_and_undoes_exactly(version, root, tmp_path, server):
     install(version, root)
 
     with Agent(root) as agent:
         agent.resume()
-        assert described(agent) == json.loads((RELEASED / f"{version}.json").read_text())
+        expected = json.loads((RELEASED / f"{version}.json").read_text())
+        assert {key: described(agent)[key] for key in expected} == expected
         assert list(blobs.faults(agent.store)) == []
         server.script(Reply("Still here."))
         agent.run("go on")
@@ -92,3 +107,14 @@ def test_a_released_store_opens_whole_goes_on_and_undoes_exactly(version, root, 
 
     starting_tree(tmp_path / "start")
     assert tree(root) == tree(tmp_path / "start")
+
+
+@pytest.mark.parametrize("version", range(1, FORMAT_VERSION + 1))
+def test_it_ends_up_with_the_schema_of_a_new_store(version, root, tmp_path):
+    def schema(folder):
+        with closing(Store(Workspace(folder))) as store:
+            return sorted(store.rows("SELECT name, sql FROM sqlite_master"))
+
+    install(version, root)
+    (tmp_path / "new").mkdir()
+    assert schema(root) == schema(tmp_path / "new")
