@@ -7,7 +7,9 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from tests.reliability.size import sized
 from tests.support.project import Project
+from tests.support.trees import look
 from tui_agent.history.log import journal, timeline
 from tui_agent.history.log.conversation import list_conversations
 from tui_agent.history.log.records import Reversibility, Usage
@@ -25,6 +27,22 @@ def put_versions(store, versions):
         with store.write():
             blobs.put_packed(store, {digest(data): blobs.pack(data)}, {digest(data): previous})
         previous = digest(data)
+
+
+def test_small_appends_to_a_large_file_take_little_room(project):
+    size, appends = sized((1_000_000, 12), (10_000_000, 100))
+    start = random.Random(1).randbytes(size)
+    project.save("data.bin", start)
+    look(project)
+    for number in range(appends):
+        project.turn()
+        project.shell(f"echo {number} >> data.bin")
+
+    assert prune.size(project.store) < 2 * size
+    for _ in range(appends):
+        project.undo.undo()
+    assert (project.root / "data.bin").read_bytes() == start
+    assert prune.size(project.store) < 2 * size
 
 
 def test_edits_of_a_large_file_take_little_room_and_their_base_outlives_its_turn(root):
