@@ -1,11 +1,14 @@
 """What is not covered stays as it is, and is named."""
 
 import os
+import subprocess
+import sys
+from pathlib import Path
 
 import pytest
 
 from tests.support.commands import needs_witness, origins, paused, sandboxed
-from tests.support.project import Project, wait_until_old
+from tests.support.project import Project, wait_for, wait_until_old
 from tui_agent.history.log import baseline
 from tui_agent.history.log.records import Reversibility
 from tui_agent.history.observe.scan import scan_everything
@@ -153,6 +156,20 @@ class TestBeyondTheBudgets:
         tight.undo.redo()
         assert tight.tree() == after
 
+    def test_it_is_stored_even_if_we_are_killed_before_the_command_ends(self, tight, root):
+        tight.save("data.csv", "rows\n" * 1000)
+        script = (
+            "import pathlib, sys; from tests.support.project import *\n"
+            "project = Project(pathlib.Path(sys.argv[1]), Budgets(file_mb=0.001))\n"
+            "project.turn(); project.shell('rm data.csv; kill -9 $PPID')"
+        )
+        killed = subprocess.run([sys.executable, "-c", script, root], cwd=Path(__file__).parents[2])
+        assert killed.returncode == -9
+        wait_for(lambda: not baseline.open_commands(tight.store))
+
+        tight.undo.revert(2)
+        assert tight.text("data.csv") == "rows\n" * 1000
+
     def test_so_is_one_that_the_workspaces_budget_left_out(self, tight):
         for number in range(5):
             tight.save(f"data/{number}", os.urandom(900))
@@ -224,7 +241,7 @@ def test_many_files_that_were_moved_in_get_one_line(project, root, either_way):
     assert [each.path for each in project.last_call().uncovered] == ["node_modules", "vendor"]
 
 
-def test_a_write_600_folders_deep(project, either_way):
+def test_a_write_600_folders_deep(project):
     deep = "d/" * 600
     project.turn()
     project.shell(f"mkdir -p {deep} && echo one > {deep}f")

@@ -118,6 +118,13 @@ def test_a_file_that_we_both_write_at_once_is_left_unless_picked(project):
     assert files(project) == {"both.log": "theirs\nmine\nmore\n"}
 
 
+def test_a_flood_of_small_writes_stays_the_commands(project):
+    flood = "for file in [open(name, 'wb', 0) for name in 'ab'] * 100_000: file.write(b'.')"
+    project.turn()
+    project.shell(f'{sys.executable} -c "{flood}"')
+    assert origins(project) == {"a": ["witnessed"], "b": ["witnessed"]}
+
+
 def test_a_write_that_failed_does_not_claim_my_save(project):
     project.save("a.txt", "old\n")
     project.turn()

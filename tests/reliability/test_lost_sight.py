@@ -1,5 +1,6 @@
 """The watcher runs out of watches or drops events, or the workspace itself goes."""
 
+import os
 import shlex
 import shutil
 import sys
@@ -116,6 +117,7 @@ def test_a_workspace_replaced_by_a_new_folder_is_still_covered(project):
     project.shell("true")
     shutil.rmtree(project.root)
     project.save("cloned.txt", "first\n")
+    os.utime(project.root / "cloned.txt", (0, 0))  # not a file that I am editing
 
     project.turn()
     project.shell("echo second > cloned.txt")

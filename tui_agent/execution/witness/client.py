@@ -7,8 +7,10 @@ import os
 import re
 import shutil
 import socket
+import stat
 import subprocess
 import sys
+import time
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
@@ -33,14 +35,16 @@ _SELF_CONTAINED = frozenset(
         *("ruff", "black", "isort", "prettier", "tsc", "gofmt", "rustfmt", "clang-format"),
     }
 )
-_failure: str | None = None
+_RETRY_SECONDS = 60
+_failure = (0.0, "")  # until when it is not tried again, and why
 
 
 def problem() -> str | None:
     """Why no command can have a witness here."""
     if os.environ.get("TUI_AGENT_WITNESS") == "off":
         return "TUI_AGENT_WITNESS is off"
-    return _failure or _probe()
+    until, failure = _failure
+    return failure if time.monotonic() < until else _probe()
 
 
 @functools.cache
@@ -48,6 +52,9 @@ def _probe() -> str | None:
     if sys.platform == "linux":
         from tui_agent.execution.witness.kernel import install_filter
 
+        bubblewrap = shutil.which("bwrap")
+        if bubblewrap and os.geteuid() and os.stat(bubblewrap).st_mode & stat.S_ISUID:
+            return "this bubblewrap is a set-id program, which cannot run under it"
         try:
             with ThreadPoolExecutor(1) as disposable:
                 os.close(disposable.submit(install_filter, may_drop_privileges=True).result())
@@ -82,15 +89,14 @@ def summon(store: Store) -> Line:
 
 
 def _start(store: Store, root: Path) -> Line | None:
-    assert sys.platform == "linux"
-    with evidence.address(store.folder, root) as place, socket.socket(socket.AF_UNIX) as door:
+    with evidence.address(store.folder, root) as place, evidence.new_socket() as door:
         with contextlib.suppress(FileNotFoundError):
             os.unlink(place)
         door.bind(place)
         os.chmod(place, 0o600)
         door.listen()
         # Our connection is waiting before it starts, so it cannot be left with nobody to serve.
-        line = Line(socket.socket(socket.AF_UNIX))
+        line = Line(evidence.new_socket())
         line.socket.connect(place)
         folders = map(str, (root, store.workspace.data_folder, store.folder))
         arguments = (*folders, os.path.basename(place), str(door.fileno()))
@@ -136,7 +142,8 @@ class CommandWitness:
 
     def _fail(self, error: OSError) -> None:
         global _failure
-        _failure, self._has_failed = error.strerror or str(error), True
+        _failure = time.monotonic() + _RETRY_SECONDS, error.strerror or str(error)
+        self._has_failed = True
         self.close()
 
     def enter(self) -> None:
@@ -159,7 +166,7 @@ class CommandWitness:
                 os.close(listener)
         elif self._has_failed and self._confined:
             # Its sandbox was laid out in the trust that large files would be kept.
-            raise OSError(f"The witness failed ({_failure}). Nothing was run; try again.")
+            raise OSError(f"The witness failed ({problem()}). Nothing was run; try again.")
 
     def refusals(self) -> list[str]:
         """The paths that it was not allowed to destroy."""

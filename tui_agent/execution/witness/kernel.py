@@ -200,6 +200,8 @@ def is_open_for_writing(path: str) -> bool | None:
 
 MODIFIED, CLOSED, MOVED_FROM, MOVED_TO, DELETED = 0x2, 0x8, 0x40, 0x80, 0x200
 OVERFLOWED, UNWATCHED, IS_FOLDER = 0x4000, 0x8000, 0x40000000
+_KINDS = CLOSED | MOVED_FROM | MOVED_TO | DELETED | 0x4000000  # EXCL_UNLINK
+_FLOOD = 500  # writes in a folder, with no other event between them
 _EVENT = struct.Struct("iIII")
 
 
@@ -208,11 +210,18 @@ class Events:
 
     def __init__(self) -> None:
         self._descriptor = _checked(_libc.inotify_init1(os.O_NONBLOCK | os.O_CLOEXEC))
+        self._paths: dict[int, bytes] = {}
+        self._writes: dict[int, int] = {}
+
+    def fileno(self) -> int:
+        return self._descriptor
 
     def watch_folder(self, path: str) -> int:
         # The kernel folds equal neighbours into one event. MODIFIED keeps two closes apart.
-        kinds = MODIFIED | CLOSED | MOVED_FROM | MOVED_TO | DELETED | 0x4000000  # EXCL_UNLINK
-        return _checked(_libc.inotify_add_watch(self._descriptor, os.fsencode(path), kinds))
+        name = os.fsencode(path)
+        watch = _checked(_libc.inotify_add_watch(self._descriptor, name, _KINDS | MODIFIED))
+        self._paths[watch] = name
+        return watch
 
     def part_closes(self, path: str) -> None:
         """So does an event of the file's own, should two writers close it at once."""
@@ -234,6 +243,13 @@ class Events:
                 watch, kind, cookie, size = _EVENT.unpack_from(data, at)
                 at += 16 + size
                 if kind != MODIFIED:
+                    self._writes.pop(watch, None)
+                    if kind & UNWATCHED:
+                        self._paths.pop(watch, None)
                     yield watch, kind, cookie, os.fsdecode(data[at - size : at].rstrip(b"\0"))
+                    continue
+                self._writes[watch] = writes = self._writes.get(watch, 0) + 1
+                if writes % _FLOOD == 0 and watch in self._paths:  # before the queue overflows
+                    _libc.inotify_add_watch(self._descriptor, self._paths[watch], _KINDS)
             if len(data) < 7000:
                 return

@@ -7,6 +7,7 @@ the two cannot be told apart, and the account says so.
 """
 
 import contextlib
+import errno
 import os
 import stat
 import sys
@@ -40,6 +41,8 @@ class Command:
     terms: Terms
     confined: bool
     is_vouched_for: bool = True
+    is_checked: bool = True  # inotify would tell if someone else wrote where it does
+    is_starting: bool = True
     is_running: bool = True
     is_released: bool = False  # history has closed its call
     refused: list[str] = field(default_factory=list)
@@ -73,7 +76,7 @@ class Trace:
 
     @property
     def author(self) -> int:
-        if self.writer is None:
+        if self.writer is None or not self.writer.is_checked:
             return SOMEONE_ELSE
         return -self.writer.terms.call if self.disturbed else self.writer.terms.call
 
@@ -106,15 +109,25 @@ class Ledger:
     def is_settled(self) -> bool:
         return not self._unsettled
 
-    def watch(self, folder: str) -> None:
-        self._hear()  # earlier events go by earlier names
-        self._watched[self.events.watch_folder(self._prefix + folder)] = folder and f"{folder}/"
+    @property
+    def holds_only_copies(self) -> bool:
+        versions = (version for trace in self._traces.values() for version in trace.versions)
+        return any(each.is_unstored and each.kept_at is not None for each in versions)
+
+    def watch(self, folder: str, command: Command) -> None:
+        self.hear()  # earlier events go by earlier names
+        try:
+            self._watched[self.events.watch_folder(self._prefix + folder)] = folder and f"{folder}/"
+        except OSError as error:
+            if error.errno != errno.ENOSPC:
+                raise
+            command.is_checked = command.is_vouched_for = False
 
     # What commands announce
 
     def begin(self, thread: int, number: int) -> None:
         """A thread is about to make a call, so its previous one has ended."""
-        self._hear()
+        self.hear()
         self._land(thread)
         self._now, self._flight = time.monotonic(), []
         self._flights[thread] = number, self._now, self._flight
@@ -244,7 +257,7 @@ class Ledger:
 
     # What then happens
 
-    def _hear(self) -> None:
+    def hear(self) -> None:
         for watch, kind, cookie, name in self.events.take():
             if kind & kernel.OVERFLOWED:
                 for each in self._traces.values():
@@ -310,7 +323,7 @@ class Ledger:
             or now - began > _CALL_SECONDS
             or not kernel.is_inside_call(thread, number)
         ]
-        self._hear()
+        self.hear()
         for thread in ended:
             self._land(thread)
 
@@ -321,7 +334,7 @@ class Ledger:
         if trace.closes and trace.writer:
             is_open = kernel.is_open_for_writing(self._prefix + trace.path)
             if is_open is False or not trace.writer.is_running:
-                self._hear()
+                self.hear()
                 self._moment += 1
                 trace.closes, trace.changed = 0, self._moment
         return not trace.closes
@@ -367,7 +380,7 @@ class Ledger:
         version = self._version(trace.path, SOMEONE_ELSE, status, writer.terms, keep=keep)
         # In this order, any write that reached the copy shows in one of the two.
         self._check(trace, status)
-        self._hear()
+        self.hear()
         if trace.writer:
             self._close_stretch(trace, version._replace(author=trace.author))
 
@@ -382,11 +395,11 @@ class Ledger:
 
     def accounts(self, paths: Iterable[str]) -> dict[str, tuple[Any, ...]]:
         paths = list(paths)
-        self._hear()
+        self.hear()
         for path in paths:
             if (trace := self._unsettled.get(path)) and not trace.in_flight:
                 self._check(trace, self._status(path))
-        self._hear()
+        self.hear()
         found: dict[str, tuple[Any, ...]] = {}
         for path in paths:
             if trace := self._traces.get(path):

@@ -13,18 +13,21 @@ import resource
 import select
 import signal
 import socket
+import subprocess
 import sys
 import time
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any
+
+assert sys.platform == "linux"
 
 from tui_agent.execution.witness import kernel
 from tui_agent.execution.witness.ledger import Command, Ledger
 from tui_agent.execution.witness.writes import Writes
 from tui_agent.history.log.evidence import Line, Terms
 from tui_agent.workspace.paths import Workspace
-
-assert sys.platform == "linux"
+from tui_agent.workspace.system import own_module
 
 _TICK_SECONDS = 0.02
 _RESTING_TICK_SECONDS = 0.1  # while a job runs and opens nothing
@@ -35,7 +38,7 @@ class Listener:
     def __init__(
         self, workspace: Workspace, folder: Path, door: socket.socket, guard: Line
     ) -> None:
-        self._door, self._guard = door, guard
+        self._workspace, self._door, self._guard = workspace, door, guard
         self._ledger = Ledger(workspace.root, folder)
         self._writes = Writes(workspace, self._ledger, NOTICES)
         self._poll = select.poll()
@@ -47,25 +50,47 @@ class Listener:
 
     def serve(self) -> None:
         self._admit()
+        self._serve(lambda: False)
+        if self._ledger.holds_only_copies:  # their instance has died before it stored them
+            folders = map(str, (self._workspace.root, self._workspace.data_folder))
+            arguments = (*folders, self._budgets.decode())
+            with subprocess.Popen(own_module("history.observe.scan_process", *arguments)) as scan:
+                self._serve(lambda: scan.poll() is None)
+
+    def _serve(self, is_awaited: Callable[[], bool]) -> None:
         tick_at = heard_at = time.monotonic()
-        while self._lines or self._filters:
-            is_idle = self._ledger.is_settled and not self._filters
-            wait = None if is_idle else max(0, tick_at - time.monotonic()) * 1000
-            for descriptor, event in self._poll.poll(wait):
+        events = self._ledger.events.fileno()
+        is_woken_by_events = False  # not amid a stream of calls, each of which reads them anyway
+        while self._lines or self._filters or is_awaited():
+            wait = max(0, tick_at - time.monotonic()) * 1000 if is_woken_by_events else 1
+            is_idle = self._ledger.is_settled and not (self._filters or is_awaited())
+            ready = self._poll.poll(None if is_idle else wait)
+            if not ready and not is_woken_by_events:
+                self._poll.register(events, select.POLLIN)
+                is_woken_by_events = True
+            for descriptor, event in ready:
                 if command := self._filters.get(descriptor):
                     self._hear(descriptor, command, event)
                     heard_at = time.monotonic()
+                    if is_woken_by_events:
+                        self._poll.unregister(events)
+                        is_woken_by_events = False
+                elif descriptor == events:
+                    self._ledger.hear()
                 elif descriptor in self._lines:
                     self._talk(descriptor)
                 elif descriptor == self._door.fileno():
                     self._admit()
             if (now := time.monotonic()) >= tick_at:
-                self._writes.forget_places()  # anyone may have moved one
-                quiet = now - heard_at
-                is_busy = quiet < _TICK_SECONDS / 2
-                is_behind = self._ledger.settle(_BUSY_AGE_SECONDS if is_busy else _TICK_SECONDS)
-                pause = _TICK_SECONDS if quiet < 1 else _RESTING_TICK_SECONDS
-                tick_at = time.monotonic() + (0 if is_behind and not is_busy else pause)
+                tick_at = self._tick(quiet=now - heard_at)
+
+    def _tick(self, quiet: float) -> float:
+        """Returns when the next is due."""
+        self._writes.forget_places()  # anyone may have moved one
+        is_busy = quiet < _TICK_SECONDS / 2
+        is_behind = self._ledger.settle(_BUSY_AGE_SECONDS if is_busy else _TICK_SECONDS)
+        pause = _TICK_SECONDS if quiet < 1 else _RESTING_TICK_SECONDS
+        return time.monotonic() + (0 if is_behind and not is_busy else pause)
 
     def _hear(self, descriptor: int, command: Command, event: int) -> None:
         if not event & select.POLLIN:

@@ -8,6 +8,8 @@ import sys
 from pathlib import Path
 from typing import NamedTuple
 
+assert sys.platform == "linux"
+
 from tui_agent.errors import TuiAgentError
 from tui_agent.execution.witness import kernel
 from tui_agent.execution.witness.kernel import Act
@@ -15,8 +17,6 @@ from tui_agent.execution.witness.ledger import CannotKeep, Command, Ledger, Stat
 from tui_agent.workspace.coverage import REGENERATED_MARKERS, Survey, is_cache
 from tui_agent.workspace.disk import changed_before
 from tui_agent.workspace.paths import Workspace, ancestors
-
-assert sys.platform == "linux"
 
 _CREATING = os.O_WRONLY | os.O_CREAT | os.O_TRUNC
 _NO_REPLACE, _EXCHANGE = 1, 2
@@ -76,6 +76,10 @@ class Writes:
 
     def _hear(self, command: Command, notice: tuple[int, ...]) -> None:
         thread, number, *arguments = notice
+        if command.confined and command.is_starting:
+            if os.readlink(f"/proc/{thread}/exe").endswith("/bwrap"):
+                return  # its many mount points are no part of the workspace
+            command.is_starting = _shares_our_users(thread)
         act, where, flags_at, target = self._shapes[number]
         flags = 0 if flags_at is None else arguments[flags_at]
         if act is Act.OPEN_HOW:
@@ -90,7 +94,7 @@ class Writes:
             follow = not flags & (os.O_NOFOLLOW | os.O_EXCL)
         else:
             follow = act is Act.CHMOD or act is Act.TRUNCATE
-        if not (place := self._place(thread, arguments, where, follow)):
+        if not (place := self._place(command, notice, where, follow)):
             return
         if act is Act.OPEN:
             self._open(command, place, flags)
@@ -102,7 +106,7 @@ class Writes:
         elif act is Act.CHMOD or act is Act.TRUNCATE:
             if place.status:
                 self._change_in_place(command, place, destroys=act is Act.TRUNCATE)
-        elif to := self._place(thread, arguments, target, follow=False):
+        elif to := self._place(command, notice, target, follow=False):
             if act is Act.LINK:
                 self._link(command, place, to)
             elif place.status and not (to.status and flags & _NO_REPLACE):
@@ -113,8 +117,13 @@ class Writes:
     # Where it is
 
     def _place(
-        self, thread: int, arguments: list[int], where: tuple[int | None, int | None], follow: bool
+        self,
+        command: Command,
+        notice: tuple[int, ...],
+        where: tuple[int | None, int | None],
+        follow: bool,
     ) -> _Place | None:
+        thread, arguments = notice[0], notice[2:]
         folder_at, name_at = where
         descriptor = -1 if folder_at is None else arguments[folder_at] & 0xFFFFFFFF
         is_open = 0 <= descriptor < 2**31
@@ -138,14 +147,16 @@ class Writes:
                 continue
             found = os.stat(above)
             if (known := self._folders.get(key := (found.st_dev, found.st_ino))) is None:
-                known = self._folders[key] = self._meet(above, found)
+                known = self._folders[key] = self._meet(command, above, found)
             folder, uncovered = known
             if last in REGENERATED_MARKERS:
                 self.forget_coverage()
             return _Place(seen_as, status, None if folder is None else folder + last, uncovered)
         return None
 
-    def _meet(self, seen_as: str, found: os.stat_result) -> tuple[str | None, str | None]:
+    def _meet(
+        self, command: Command, seen_as: str, found: os.stat_result
+    ) -> tuple[str | None, str | None]:
         real = os.path.join(_real_path(seen_as), "")
         # A sandbox may show something else at the workspace's path.
         if not real.startswith(self._prefix) or not os.path.samestat(found, os.stat(real)):
@@ -157,7 +168,7 @@ class Writes:
                 self._skipped[above] = bool(self._survey.why_skipped(above, status))
             if self._skipped[above]:
                 return None, None if is_cache(folder) else above
-        self._ledger.watch(folder)
+        self._ledger.watch(folder, command)
         return folder and f"{folder}/", None
 
     # What it does
@@ -261,7 +272,7 @@ class Writes:
             survey = Survey(self._workspace, Path(above))
         for path, status, skipped in survey.walk(top):
             if source.path and not skipped and stat.S_ISDIR(status.st_mode):
-                self._ledger.watch(path)
+                self._ledger.watch(path, command)
             if path == top:
                 continue
             left = self._ledger.announce(path, command, status) if source.path else None

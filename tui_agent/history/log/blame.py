@@ -176,7 +176,8 @@ class Blame:
                 writer = -abs(unknown or writer)
             unknown = writer if new is None else None
             if new is not None and new is not old:
-                if stops and stops[-1][0] == writer:
+                is_kept = whole.old.uncovered and old.signature == whole.old.signature
+                if stops and stops[-1][0] == writer and not is_kept:
                     stops.pop()
                 stops.append((writer, old := new))
         old = whole.old

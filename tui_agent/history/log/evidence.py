@@ -125,10 +125,14 @@ class Line:
         self.socket.close()
 
 
+def new_socket() -> socket.socket:
+    return socket.socket(socket.AddressFamily["AF_UNIX"])  # by name, as Windows has none
+
+
 def connect(folder: Path, root: Path) -> Line | None:
     """None if the workspace has no witness now."""
     if sys.platform == "linux":
-        line = Line(socket.socket(socket.AF_UNIX))
+        line = Line(new_socket())
         try:
             with address(folder, root) as place:
                 line.socket.connect(place)

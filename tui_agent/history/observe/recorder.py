@@ -2,6 +2,7 @@
 
 import contextlib
 import subprocess
+import sys
 import threading
 import time
 from collections.abc import Callable, Iterator
@@ -18,7 +19,7 @@ from tui_agent.history.observe.scan import TOO_MANY_FILES, Scan, TooManyFiles, s
 from tui_agent.history.store.database import Store
 from tui_agent.interrupt import Interrupt
 from tui_agent.workspace.coverage import OVER_BUDGET, OWNED_BY_VERSION_CONTROL, Budgets, too_broad
-from tui_agent.workspace.disk import MEGABYTE
+from tui_agent.workspace.disk import Disk, MEGABYTE
 from tui_agent.workspace.system import own_module
 
 if TYPE_CHECKING:
@@ -246,6 +247,9 @@ class Recorder:
         store, since_ns = self._store, time.time_ns()
         # At both ends or neither, or the command would be blamed for what was missed before it.
         walk = watcher.MISSES_SOME and self._walks.is_due
+        # On Linux, events and the witness name a path as the command spelled it, or not at all.
+        if sys.platform == "linux" and Disk(store.workspace.root).ignores_case:
+            walk, witness = True, None
         problem = self._prepare_for_command(walk)
         folder = store.workspace.working_dir
         with git_moves.around(store, call), consumed.watching(store, call, folder):
