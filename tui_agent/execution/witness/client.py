@@ -6,7 +6,6 @@ import functools
 import os
 import re
 import shutil
-import socket
 import stat
 import subprocess
 import sys

@@ -20,6 +20,7 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
+# ruff: noqa: E402 (on other systems the type checker must stop before these imports)
 assert sys.platform == "linux"
 
 from tui_agent.execution.witness import kernel

@@ -8,6 +8,7 @@ import sys
 from pathlib import Path
 from typing import NamedTuple
 
+# ruff: noqa: E402 (on other systems the type checker must stop before these imports)
 assert sys.platform == "linux"
 
 from tui_agent.errors import TuiAgentError

@@ -19,7 +19,7 @@ from tui_agent.history.observe.scan import TOO_MANY_FILES, Scan, TooManyFiles, s
 from tui_agent.history.store.database import Store
 from tui_agent.interrupt import Interrupt
 from tui_agent.workspace.coverage import OVER_BUDGET, OWNED_BY_VERSION_CONTROL, Budgets, too_broad
-from tui_agent.workspace.disk import Disk, MEGABYTE
+from tui_agent.workspace.disk import MEGABYTE, Disk
 from tui_agent.workspace.system import own_module
 
 if TYPE_CHECKING:
@@ -233,6 +233,7 @@ class Recorder:
         """
         if self.coverage.problem or self.coverage.progress is not None:
             return [""]
+        witnessed = witnessed and not self._may_be_misspelled()
         files = () if witnessed else baseline.left_out(self._store).items()
         return [path for path, (size, why) in files if size and why != OWNED_BY_VERSION_CONTROL]
 
@@ -247,8 +248,7 @@ class Recorder:
         store, since_ns = self._store, time.time_ns()
         # At both ends or neither, or the command would be blamed for what was missed before it.
         walk = watcher.MISSES_SOME and self._walks.is_due
-        # On Linux, events and the witness name a path as the command spelled it, or not at all.
-        if sys.platform == "linux" and Disk(store.workspace.root).ignores_case:
+        if self._may_be_misspelled():
             walk, witness = True, None
         problem = self._prepare_for_command(walk)
         folder = store.workspace.working_dir
@@ -273,6 +273,10 @@ class Recorder:
             finally:
                 if witness and call not in self._jobs:
                     witness.close()
+
+    def _may_be_misspelled(self) -> bool:
+        """On Linux, events and the witness name a path as the command spelled it, or not at all."""
+        return sys.platform == "linux" and Disk(self._store.workspace.root).ignores_case
 
     def _terms(self, call: int, since_ns: int) -> Terms:
         left_out = baseline.left_out(self._store).values()
