@@ -54,6 +54,17 @@ class Terminal:
     def screen(self):
         return "\n".join(self._screen.display)
 
+    @property
+    def cells(self):
+        """As the eye has them: a space shows only its background."""
+        rows = (self._screen.buffer[y] for y in range(self._screen.lines))
+        cells = ([row[x] for x in range(self._screen.columns)] for row in rows)
+        return [[each.bg if each.data == " " else each for each in row] for row in cells]
+
+    @property
+    def title(self):
+        return self._screen.title
+
     def send(self, keys):
         os.write(self._master, keys.encode())
 

@@ -194,7 +194,7 @@ async def test_continue_new_resume_compact_and_export(open_app, server, root):
         await user.sends("/export out.md")
         await user.sees("Saved as")
         await user.sends("/export out.md")
-        await user.sees("File exists")
+        await user.sees("Cannot save")
 
     assert "About apples." in (root / "out.md").read_text()
 

@@ -1,6 +1,7 @@
 """The Textual app: themes, keys, start-up and the way out."""
 
 import asyncio
+import contextlib
 import gc
 import os
 import signal
@@ -52,7 +53,7 @@ class AgentApp(App[Literal["demo"]], inherit_bindings=False):
         self.theme = opening.settings.theme
 
     def get_default_screen(self) -> MainScreen:
-        self.main = MainScreen(self.opening, self.window)
+        self.main = MainScreen(self.opening, self.window, self.write)
         return self.main
 
     def write(self, sequences: str) -> None:
@@ -165,9 +166,16 @@ class AgentApp(App[Literal["demo"]], inherit_bindings=False):
         if sys.platform == "win32" or self.is_headless or os.getpgrp() == os.getsid(0):
             self.notify("There is no shell to return to.")
             return
-        self.app_suspend_signal.publish(self)
-        # The whole job, or the shell would go on waiting for a launcher such as `uv run`.
-        os.killpg(0, signal.SIGTSTP)
+        import termios
+
+        with self.suspend():
+            handler = signal.signal(signal.SIGTSTP, signal.SIG_DFL)
+            # The whole job, or the shell would go on waiting for a launcher such as `uv run`.
+            os.killpg(0, signal.SIGTSTP)
+            with contextlib.suppress(OSError):  # the terminal may have gone meanwhile
+                if os.tcgetpgrp(0) != os.getpgrp():  # after `bg`, this waits for `fg`
+                    termios.tcdrain(0)
+            signal.signal(signal.SIGTSTP, handler)
 
     def action_cancel(self) -> None:
         main, now = self.main, time.monotonic()

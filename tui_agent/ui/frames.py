@@ -1,20 +1,19 @@
 """Carrying what other threads report to the event loop, one batch a frame."""
 
 import asyncio
-import concurrent.futures
 import contextlib
+import math
 import threading
-from collections.abc import Callable, Coroutine
-from typing import Any, Generic, TypeVar
-
-from tui_agent.interrupt import Interrupt, Interrupted
+from collections.abc import Callable
+from typing import Generic, TypeVar
 
 FRAME_SECONDS = 1 / 30
 _Item = TypeVar("_Item")
 
 
 class Frames(Generic[_Item]):
-    """A batch waits for the end of its frame, so the agent's next step goes before drawing."""
+    """A batch waits for the end of its frame, so the agent's next step goes before drawing.
+    In a steady stream the frames follow each other, and a batch that is late is drawn at once."""
 
     def __init__(self, draw: Callable[[list[_Item]], None], seconds: float = FRAME_SECONDS) -> None:
         self._draw, self._seconds = draw, seconds
@@ -22,6 +21,7 @@ class Frames(Generic[_Item]):
         self._lock = threading.Lock()
         self._waiting: list[_Item] = []
         self._timer: asyncio.TimerHandle | None = None
+        self._last_drawn = -math.inf
 
     def put(self, item: _Item, *, urgent: bool = False) -> None:
         with self._lock:
@@ -32,7 +32,12 @@ class Frames(Generic[_Item]):
                 self._loop.call_soon_threadsafe(self.flush if urgent else self._schedule)
 
     def _schedule(self) -> None:
-        self._timer = self._timer or self._loop.call_later(self._seconds, self.flush)
+        since = self._loop.time() - self._last_drawn
+        wait = self._seconds - since if since < 2 * self._seconds else self._seconds
+        if wait <= 0:
+            self.flush()
+        else:
+            self._timer = self._timer or self._loop.call_later(wait, self.flush)
 
     def flush(self) -> None:
         if self._timer:
@@ -41,16 +46,5 @@ class Frames(Generic[_Item]):
         with self._lock:
             batch, self._waiting = self._waiting, []
         if batch:
+            self._last_drawn = self._loop.time()
             self._draw(batch)
-
-
-def wait_on(
-    loop: asyncio.AbstractEventLoop, asking: Coroutine[Any, Any, _Item], interrupt: Interrupt
-) -> _Item:
-    """For a working thread that cannot go on without the user's answer."""
-    future = asyncio.run_coroutine_threadsafe(asking, loop)
-    try:
-        with interrupt.waking(future.cancel):
-            return future.result()
-    except concurrent.futures.CancelledError:
-        raise Interrupted from None

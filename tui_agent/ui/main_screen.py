@@ -17,6 +17,7 @@ from tui_agent.agent.queue import MessageQueue
 from tui_agent.agent.settings import Settings
 from tui_agent.errors import TuiAgentError
 from tui_agent.printable import printable
+from tui_agent.ui.canvas.direct import DirectPainter
 from tui_agent.ui.canvas.key_hints import KeyHints
 from tui_agent.ui.frames import Frames
 from tui_agent.ui.input.completions import Completions
@@ -68,9 +69,10 @@ class MainScreen(Screen[None]):
     BINDINGS: ClassVar[list[BindingType]] = [*QUESTION_KEYS, *FINDING_KEYS, *MAIN_KEYS]
     VERTICAL_BREAKPOINTS = [(0, "-short"), (16, "-tall")]  # noqa: RUF012
 
-    def __init__(self, opening: Opening, window: Window) -> None:
+    def __init__(self, opening: Opening, window: Window, write: Callable[[str], None]) -> None:
         super().__init__()
         self.window = window
+        self.direct_painter = None if self.app.is_headless else DirectPainter(self, write)
         self.welcome = FactsBlock()  # filled in behind the first paint
         self.queue = MessageQueue()
         self.transcript = Transcript()
@@ -99,6 +101,8 @@ class MainScreen(Screen[None]):
             yield KeyHints()
 
     def on_mount(self) -> None:
+        if self.direct_painter:
+            self.direct_painter.start()
         settings = self._opening.settings
         self.show_settings(settings)
         self.status.set(folder=self._opening.workspace.working_dir.name or "/")

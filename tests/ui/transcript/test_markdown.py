@@ -1,12 +1,16 @@
 import random
+import re
+from unittest import mock
 
 import pytest
+from hypothesis import given
+from hypothesis import strategies as st
 
 from tui_agent.ui.canvas import text_lines
 from tui_agent.ui.canvas.palette import build_palette
 from tui_agent.ui.canvas.rows import Row, cells, text_of
 from tui_agent.ui.canvas.syntax import load_language
-from tui_agent.ui.transcript import markdown_chunks, reply
+from tui_agent.ui.transcript import markdown_chunks, markdown_rows, reply
 from tui_agent.ui.transcript.blocks import ReplyBlock
 from tui_agent.ui.transcript.reply import ReplyPresenter
 
@@ -121,3 +125,18 @@ def test_an_append_parses_little_however_long_the_block(
     for part in range(presenter.catch_up(), presenter.part_count()):
         presenter.lay_out(part, 80, PALETTE)
     assert 0 < len("".join(parsed)) < 6000
+
+
+@given(
+    st.sampled_from(["", "- ", "* ", "+ ", "- **", "`"]),
+    st.text("ab é1.*_`|#>-[]()\\\t\u00a0", max_size=12),
+    st.sampled_from(["", "\n"]),
+)
+def test_a_plain_line_comes_out_as_the_parser_would_have_it(start, text, end) -> None:
+    def rows():
+        laid_out = markdown_rows.prose_rows(start + text + end, 0, 9, PALETTE)
+        return [(list(row.gutter), list(row.body)) for row in laid_out]
+
+    quick = rows()
+    with mock.patch.object(markdown_rows, "_PLAIN_LINE", re.compile("(?!)")):
+        assert quick == rows()

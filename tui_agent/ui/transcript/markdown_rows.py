@@ -17,6 +17,8 @@ if TYPE_CHECKING:
     from markdown_it.token import Token
 
 _MARKUP = re.compile(r"[\n\\`*_~\[<&]")
+# Most chunks: one line that can only be a paragraph, or a bullet with one.
+_PLAIN_LINE = re.compile(r"([-*+] )?((?:\*\*|`)?[^\W\d_].*)\n?")
 _EMPHASES = {
     "strong_open": Style(bold=True),
     "em_open": Style(italic=True),
@@ -154,10 +156,13 @@ def code_rows(spans: Sequence[Span], indent: int, width: int, palette: Palette) 
 
 
 def prose_rows(source: str, indent: int, width: int, palette: Palette) -> list[Row]:
+    prose = _Prose(indent, width, palette)
+    if plain := _PLAIN_LINE.fullmatch(source):
+        return prose.lay_out_line(plain[2].strip(), is_item=bool(plain[1]))
     markdown = parser()
     tokens: list[Token] = []
     markdown.block.parse(source, markdown, {}, tokens)
-    return _Prose(indent, width, palette).lay_out(iter(tokens))
+    return prose.lay_out(iter(tokens))
 
 
 @dataclass
@@ -188,7 +193,7 @@ class _Prose:
                 looks = {"h1": palette.heading + _UNDERLINE, "h2": palette.heading}
                 self._add_text(next(tokens).content, looks.get(token.tag, palette.strong))
             elif kind == "list_item_open":
-                self._open_item(token)
+                self._open_item(token.info and token.info + token.markup)
             elif kind == "blockquote_open":
                 self._add([], spaced=True)
                 bar = ("▎ ", palette.rule)
@@ -205,9 +210,15 @@ class _Prose:
                 self._add_table(tokens)
         return self._rows
 
-    def _open_item(self, token: "Token") -> None:
+    def lay_out_line(self, source: str, *, is_item: bool) -> list[Row]:
+        if is_item:
+            self._open_item("")
+        self._add_text(source, PLAIN)
+        return self._rows
+
+    def _open_item(self, number: str) -> None:
         nested = any(container.rest[0] for container in self._containers)
-        marker = f"{token.info}{token.markup} " if token.info else "◦ " if nested else "• "
+        marker = f"{number} " if number else "◦ " if nested else "• "
         space = (" " * len(marker), PLAIN)
         style = self._containers[-1].style
         self._containers.append(_Container((marker, self._palette.accent), space, style))
