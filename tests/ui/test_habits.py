@@ -184,6 +184,15 @@ async def test_a_long_write_shows_its_path_and_progress_while_it_streams(open_ap
         await user.sees("write src/big.py, 480 lines")
 
 
+async def test_the_start_of_a_long_edit_shows(open_app, server):
+    lines = "".join(f"step {n}\n" for n in range(1, 18))
+    server.script(Reply(calls=[call("write", path="a.txt", content=lines)]), Reply("Done."))
+    async with open_app() as user:
+        await user.sends("go")
+        await user.sees("more changed lines")
+        assert "+ step 1\n" in user.screen and "step 17" not in user.screen
+
+
 async def test_the_input_shows_on_a_tiny_screen_whatever_is_above_it(open_app, server):
     server.script(Reply(calls=[call("shell", command="echo " + "long " * 60)]))
     async with open_app(size=(40, 10), approve="ask") as user:

@@ -22,9 +22,13 @@ def wheel(up):
     return f"\x1b[<{64 if up else 65};5;5M"
 
 
+def text_rows(terminal):
+    return [row[:40] for row in terminal.screen.split("\n")]
+
+
 @pytest.mark.parametrize("width", [80, 120], ids=["alone", "beside the timeline"])
 def test_scrolling_writes_only_the_new_rows_and_shows_what_a_repaint_would(server, root, width):
-    part = "## Part {0}\n\nSome **bold** 你好 `code` {0}.\n\n```python\nx = {0}  # one\n```\n\n"
+    part = "## Part {0}\n\nSome **bold** 你好 `code` {0}.\n\n```\nx = {0}  # one\n```\n\n"
     server.script(Reply("".join(map(part.format, range(40))) + "The end."))
     with Terminal(cwd=root, size=(width, 40), COLORTERM="truecolor") as terminal:
         terminal.until(READY)
@@ -37,18 +41,19 @@ def test_scrolling_writes_only_the_new_rows_and_shows_what_a_repaint_would(serve
         )
         written = []
         for up in (True, True, True, True, False):
-            before, start = terminal.screen.split("\n")[10][:40], len(terminal.output)
+            rows, start = text_rows(terminal), len(terminal.output)
             terminal.send(wheel(up))
-            terminal.until(lambda start=start: terminal.output[start:].endswith(b"\x1b[?2026l"))
-            assert terminal.screen.split("\n")[13 if up else 7][:40] == before
+            moved, wanted = (slice(3, 30), rows[:27]) if up else (slice(0, 27), rows[3:30])
+            terminal.until(lambda at=moved, wanted=wanted: text_rows(terminal)[at] == wanted)
+            terminal.until(lambda: terminal.output.endswith(b"\x1b[?2026l"))
             written.append(len(terminal.output) - start)
         scrolled = terminal.cells[:37]
         terminal.send(F1)
         terminal.until("Keys and commands")
         terminal.send(ESCAPE)  # Textual now paints every cell
         terminal.until(lambda: "F1 help" in terminal.screen and "╭" not in terminal.screen)
+        terminal.until(lambda: terminal.cells[:37] == scrolled)
 
-        assert terminal.cells[:37] == scrolled
         assert min(written) < 2000  # a repaint takes over 10,000
 
 

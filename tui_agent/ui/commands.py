@@ -98,7 +98,12 @@ class SlashCommands:
         self._browser.open()
 
     async def diff(self, text: str) -> None:
-        self._browser.show_net_diff()
+        self._browser.review(text)
+
+    async def bisect(self, text: str) -> None:
+        if not text:
+            raise BadUsage
+        self._browser.bisect(text)
 
     def _refuse_in_demo(self) -> None:
         if self._is_demo:
@@ -207,7 +212,18 @@ ON_SCREEN: dict[str, Command[Callable[[SlashCommands, str], Awaitable[None]]]] =
     for each in (
         Command("rewind", SlashCommands.rewind, "Return to any checkpoint, on any branch."),
         Command("timeline", SlashCommands.timeline, "Review every turn and its diff."),
-        Command("diff", SlashCommands.diff, "Show all that this conversation has changed."),
+        Command(
+            "diff",
+            SlashCommands.diff,
+            "Review the changes: comment, revert, commit.",
+            "[TURN | A..B | commit | new]",
+        ),
+        Command(
+            "bisect",
+            SlashCommands.bisect,
+            "Find the change after which a command fails.",
+            "COMMAND",
+        ),
         Command(
             "status", SlashCommands.status, "Show the folder, model, sandbox and what is loaded."
         ),

@@ -31,6 +31,9 @@ from tui_agent.ui.keys import (
     TRANSCRIPT_KEYS,
     VIEW_KEYS,
 )
+from tui_agent.ui.review.commit import COMMIT_KEYS
+from tui_agent.ui.review.pane import FILE_LIST_KEYS
+from tui_agent.ui.review.view import REVIEW_KEYS
 from tui_agent.ui.timeline.rewind import REWIND_KEYS
 
 KEY_GROUPS: Mapping[str, Sequence[Binding]] = {
@@ -42,6 +45,9 @@ KEY_GROUPS: Mapping[str, Sequence[Binding]] = {
     "Transcript": TRANSCRIPT_KEYS,
     "Timeline": TIMELINE_KEYS,
     "Diff": [*(each for each in DIFF_KEYS if each not in VIEW_KEYS), BACK_TO_TIMELINE],
+    "Review": REVIEW_KEYS,
+    "Review, file list": FILE_LIST_KEYS,
+    "Commit": COMMIT_KEYS,
     "Bisect": FINDING_KEYS,
     "Plan preview": PREVIEW_KEYS,
     "Conflict": CONFLICT_KEYS,

@@ -224,6 +224,9 @@ def _ask(keys: str, intent: str, description: str, tooltip: str, *, show: bool =
 
 TIMELINE_KEYS = (
     _ask("enter,right,l", "diff", "Diff", "Go to the diff of this entry.", show=True),
+    _ask(
+        "d", "net_diff", "Review", "Open this turn, or the marked ones, in the review.", show=True
+    ),
     key(
         "n",
         "timeline.older",
@@ -282,10 +285,9 @@ TIMELINE_KEYS = (
         "m",
         "timeline.mark",
         "Mark",
-        "Show the net diff from this turn to wherever the cursor goes.",
+        "Compare from this turn to wherever the cursor goes, on any branch.",
         show=True,
     ),
-    _ask("d", "net_diff", "Net diff", "Show the net diff of the whole conversation."),
     _ask("t", "transcript", "Transcript", "Go to this entry's place in the transcript."),
     _ask("e", "edit", "Edit", "Open this file in your editor."),
     key("a", "timeline.all_calls", "All calls", "List or hide the calls that changed nothing."),

@@ -2,7 +2,7 @@
 
 import asyncio
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from typing import TYPE_CHECKING, ClassVar, Literal, Protocol
 
 from textual.app import ComposeResult
@@ -35,6 +35,7 @@ from tui_agent.ui.window import Window
 if TYPE_CHECKING:
     from tui_agent.agent.policy import Answer, Question
     from tui_agent.ui.input.question import Choice, QuestionPanel
+    from tui_agent.ui.review.bisect import BisectPanel
 
 _DOUBLE_PRESS_SECONDS = 1.0
 _QUEUE_SECONDS = 0.05  # a message that is delivered at once never flashes up as queued
@@ -82,7 +83,7 @@ class MainScreen(Screen[None]):
         self.status = StatusLine()
         self.engine: Engine | None = None
         self.remapped: dict[str, str] = {}  # keys by binding id
-        self.finding_actions: dict[str, Callable[[], object]] = {}  # what a bisect offers now
+        self._finding_actions: Mapping[str, Callable[[], object]] = {}  # what a bisect offers now
         self._opening = opening
         self._queue_view = QueueView()
         self._submissions = Submissions(self._send, self._run_command, self.run_worker)
@@ -281,13 +282,17 @@ class MainScreen(Screen[None]):
         if action == "answer":
             return bool(self._question and parameters[0] in self._question.offered)
         if action == "finding":
-            return parameters[0] in self.finding_actions
+            return parameters[0] in self._finding_actions
         if action == "accept_plan":
             return self._has_plan
         return not self.composer.has_focus if action == "leave_pane" else True
 
+    def on_bisect_panel_offered(self, event: "BisectPanel.Offered") -> None:
+        self._finding_actions = event.actions
+        self.refresh_bindings()
+
     def action_finding(self, name: str) -> None:
-        self.finding_actions[name]()
+        self._finding_actions[name]()
 
     def action_answer(self, choice: "Choice") -> None:
         if self._question:
