@@ -118,6 +118,23 @@ def test_a_file_that_we_both_write_at_once_is_left_unless_picked(project):
     assert files(project) == {"both.log": "theirs\nmine\nmore\n"}
 
 
+@pytest.mark.parametrize(
+    "command",
+    [
+        "tar cf src.tar src; mkdir out; tar xf src.tar -C out; tar xf src.tar -C out",
+        "git init -q; git add .; git mv src lib; git checkout-index -af --prefix=copy/",
+        "for n in {1..20}; do echo $n >> shared & done; wait",
+        "exec 3> src/log; mv src lib; sleep 0.1; echo late >&3",
+        "exec 3> ../made; mv ../made .; sleep 0.1; echo late >&3",
+    ],
+)
+def test_when_nobody_else_writes_all_of_it_is_the_commands(project, command):
+    project.save("src/deep/a", "a\n")
+    project.turn()
+    assert project.shell(command).data["exit_code"] == 0
+    assert {tuple(each) for each in origins(project).values()} == {("witnessed",)}
+
+
 def test_a_flood_of_small_writes_stays_the_commands(project):
     flood = "for file in [open(name, 'wb', 0) for name in 'ab'] * 100_000: file.write(b'.')"
     project.turn()

@@ -7,6 +7,7 @@ import sys
 import tempfile
 import threading
 import time
+import warnings
 from collections.abc import Callable
 
 from watchdog import events
@@ -64,6 +65,8 @@ class Watcher(events.FileSystemEventHandler):
 
     def start(self) -> None:
         logging.getLogger("watchdog").addHandler(self._complaints)
+        # It warns, over the screen, of a folder that is removed and made again at once.
+        warnings.filterwarnings("ignore", category=RuntimeWarning, module=r"watchdog\.")
         try:
             self._observer.schedule(self, str(self._root), recursive=True, event_filter=_KINDS)
             self._observer.start()

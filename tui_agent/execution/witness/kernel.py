@@ -242,7 +242,7 @@ class Events:
             while at < len(data):
                 watch, kind, cookie, size = _EVENT.unpack_from(data, at)
                 at += 16 + size
-                if kind != MODIFIED:
+                if not kind & MODIFIED:
                     self._writes.pop(watch, None)
                     if kind & UNWATCHED:
                         self._paths.pop(watch, None)

@@ -235,7 +235,12 @@ class Writes:
             return
         if source.path and source.status:  # the new name is a way to overwrite it
             self._ledger.announce(source.path, command, source.status, destroys=True)
-        self._touch(command, target)
+        if target.path:
+            self._ledger.announce(target.path, command, None).closes += _is_being_made(
+                command, source
+            )
+        else:
+            self._touch(command, target)
 
     def _rename(self, command: Command, source: _Place, target: _Place, *, replaces: bool) -> None:
         assert source.status is not None
@@ -250,6 +255,7 @@ class Writes:
             command.made[target.path.rpartition("/")[2]] = target.path
             if not source.path:
                 _bring_in(command, source, target.path)
+                arrived.closes += _is_being_made(command, source)
             elif source.path in command.brought_in:
                 command.brought_in[target.path] = command.brought_in[source.path]
         if left:
@@ -302,6 +308,15 @@ def _real_path(seen_as: str) -> str:
         return os.readlink(f"/proc/self/fd/{descriptor}")
     finally:
         os.close(descriptor)
+
+
+def _is_being_made(command: Command, source: _Place) -> bool:
+    """Whether it is a new file, from out of our sight, that the command may still hold open."""
+    status = source.status
+    if source.path or not status or stat.S_ISDIR(status.st_mode):
+        return False
+    is_new = not changed_before(status, command.terms.since_ns)
+    return is_new and kernel.is_open_for_writing(source.seen_as) is not False
 
 
 def _bring_in(command: Command, source: _Place, path: str) -> None:
