@@ -125,6 +125,7 @@ def test_a_file_that_we_both_write_at_once_is_left_unless_picked(project):
         "git init -q; git add .; git mv src lib; git checkout-index -af --prefix=copy/",
         "for n in {1..20}; do echo $n >> shared & done; wait",
         "exec 3> src/log; mv src lib; sleep 0.1; echo late >&3",
+        "echo 1 > one; ln one two; sleep 0.1; echo 2 >> two; sleep 0.1; echo 3 >> one",
         "exec 3> ../made; mv ../made .; sleep 0.1; echo late >&3",
     ],
 )

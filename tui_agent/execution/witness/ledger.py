@@ -46,7 +46,8 @@ class Command:
     is_running: bool = True
     is_released: bool = False  # history has closed its call
     refused: list[str] = field(default_factory=list)
-    hard_links: set[int] = field(default_factory=set)  # inodes
+    hard_links: set[int] = field(default_factory=set)  # such inodes that it wrote to
+    names: dict[int, set[str]] = field(default_factory=dict)  # of hard-linked inodes that it met
     own_large: set[int] = field(default_factory=set)  # inodes of what it wrote itself
     moved_unkept: set[int] = field(default_factory=set)  # inodes
     brought_in: dict[str, tuple[str, int]] = field(default_factory=dict)  # to its source and size

@@ -211,6 +211,12 @@ class Writes:
         else:
             self._touch(command, place)
         if status and status.st_nlink > 1 and stat.S_ISREG(status.st_mode):
+            names = command.names.setdefault(status.st_ino, set())
+            for other in names - {path}:
+                with contextlib.suppress(OSError):
+                    if os.path.samestat(status, os.lstat(self._prefix + other)):
+                        self._ledger.announce(other, command, status).closes += closes
+            names.update([path] if path else [])
             command.hard_links.add(status.st_ino)
 
     def _remove(self, command: Command, place: _Place) -> None:
@@ -235,6 +241,8 @@ class Writes:
             return
         if source.path and source.status:  # the new name is a way to overwrite it
             self._ledger.announce(source.path, command, source.status, destroys=True)
+            names = command.names.setdefault(source.status.st_ino, set())
+            names.update(filter(None, (source.path, target.path)))
         if target.path:
             self._ledger.announce(target.path, command, None).closes += _is_being_made(
                 command, source
