@@ -129,32 +129,33 @@ def test_the_largest_files_give_way_to_a_new_small_one(tight, either_way):
 
 @needs_witness
 class TestBeyondTheBudgets:
-    @pytest.mark.parametrize(
-        "command",
-        [
-            "gzip data.csv",
-            "rm data.csv",
-            "echo small > data.csv",
-            "sed -i s/^/x/ data.csv",
-            "mv small.txt data.csv",
-            "mkdir new && mv data.csv new/",
-            "ln data.csv other && : > other",
-            "mv set moved && rm -r moved",
-        ],
-    )
-    def test_a_file_is_kept_as_it_is_destroyed_so_undo_and_redo_are_exact(self, tight, command):
-        tight.save("data.csv", os.urandom(5000))
-        tight.save("set/rows.csv", os.urandom(5000))
+    def test_a_file_is_kept_as_it_is_destroyed_so_undo_and_redo_are_exact(self, tight):
         tight.save("small.txt", "small\n")
-        before = tight.tree()
-        assert tight.shell(command).data["exit_code"] == 0
-        after = tight.tree()
+        for number, command in enumerate(
+            [
+                "gzip data.csv",
+                "rm data.csv",
+                "echo small > data.csv",
+                "sed -i s/^/x/ data.csv",
+                "mv small.txt data.csv",
+                "mkdir new && mv data.csv new/",
+                "ln data.csv other && : > other",
+                "mv set moved && rm -r moved",
+            ]
+        ):
+            # New and larger, so that no copy of them is stored.
+            for path in ("data.csv", "set/rows.csv"):
+                tight.save(path, os.urandom(5000 + number))
+            before = tight.tree()
+            tight.turn()
+            assert tight.shell(command).data["exit_code"] == 0
+            after = tight.tree()
 
-        assert remarks_of_undo(tight) == ""
-        assert tight.tree() == before
-        tight.recorder.look()
-        tight.undo.redo()
-        assert tight.tree() == after
+            assert remarks_of_undo(tight) == "" and tight.tree() == before, command
+            tight.recorder.look()
+            tight.undo.redo()
+            assert tight.tree() == after, command
+            tight.undo.undo()
 
     def test_it_is_stored_even_if_we_are_killed_before_the_command_ends(self, tight, root):
         tight.save("data.csv", "rows\n" * 1000)

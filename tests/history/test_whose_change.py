@@ -18,7 +18,7 @@ from tests.support.commands import (
     wait_until_let_go,
 )
 from tests.support.project import Project, numbered, wait_for
-from tui_agent.history.log import baseline
+from tui_agent.history.log import baseline, journal
 from tui_agent.history.observe.scan import catch_up_with_jobs
 from tui_agent.interrupt import Interrupt
 
@@ -29,6 +29,13 @@ pytestmark = needs_witness
 def context(request, project):
     with sandboxed(project) if request.param == "sandbox" else contextlib.nullcontext() as where:
         yield where
+
+
+def changes_by(project, command):
+    project.turn()
+    start = journal.last_operation(project.store)
+    assert project.shell(command).data["exit_code"] == 0
+    return {path: tuple(o for o, _ in each) for path, each in effects(project, start).items()}
 
 
 def test_my_saves_while_the_tests_run_stay_with_no_question(project, context):
@@ -118,22 +125,17 @@ def test_a_file_that_we_both_write_at_once_is_left_unless_picked(project):
     assert files(project) == {"both.log": "theirs\nmine\nmore\n"}
 
 
-@pytest.mark.parametrize(
-    "command",
-    [
+def test_when_nobody_else_writes_all_of_it_is_the_commands(project):
+    project.save("src/deep/a", "a\n")
+    for command in [
         "tar cf src.tar src; mkdir out; tar xf src.tar -C out; tar xf src.tar -C out",
-        "git init -q; git add .; git mv src lib; git checkout-index -af --prefix=copy/",
+        "git init -q; git add .; git mv src/deep lib; git checkout-index -af --prefix=copy/",
         "for n in {1..20}; do echo $n >> shared & done; wait",
-        "exec 3> src/log; mv src lib; sleep 0.1; echo late >&3",
+        "exec 3> src/log; mv src moved; sleep 0.1; echo late >&3",
         "echo 1 > one; ln one two; sleep 0.1; echo 2 >> two; sleep 0.1; echo 3 >> one",
         "exec 3> ../made; mv ../made .; sleep 0.1; echo late >&3",
-    ],
-)
-def test_when_nobody_else_writes_all_of_it_is_the_commands(project, command):
-    project.save("src/deep/a", "a\n")
-    project.turn()
-    assert project.shell(command).data["exit_code"] == 0
-    assert {tuple(each) for each in origins(project).values()} == {("witnessed",)}
+    ]:
+        assert set(changes_by(project, command).values()) == {("witnessed",)}, command
 
 
 def test_a_flood_of_small_writes_stays_the_commands(project):
@@ -162,30 +164,25 @@ def test_plan_modes_throwaway_writes_do_not_claim_my_save(project):
     assert origins(project) == {"a.txt": ["user"]}
 
 
-@pytest.mark.parametrize(
-    "command",
-    [
-        "echo x > $PWD/src/a",
-        "cd src/deep && echo x > ../a",
-        "echo x > to-a",
-        "echo x > to-src/a",
-        "cd / && echo x > {outside}/into",
-        "exec 3< src/a; echo x > /dev/fd/3",
-        "cd src && chmod 700 . && chmod 600 a",
-        "truncate -s 1 src/a",
-        "setsid -w sh -c 'echo x > src/a'",
-    ],
-)
-def test_a_write_is_seen_by_whatever_way_it_names_the_file(project, root, command):
+def test_a_write_is_seen_by_whatever_way_it_names_the_file(project, root):
     project.save("src/a", "old\n")
     (root / "src/deep").mkdir()
     (root / "to-a").symlink_to("src/a")
     (root / "to-src").symlink_to(root / "src")
     (root.parent / "into").symlink_to(root / "src/a")
-    project.turn()
-    assert project.shell(command.format(outside=root.parent)).data["exit_code"] == 0
-    assert origins(project)["src/a"] == ["witnessed"]
-    assert {tuple(each) for each in origins(project).values()} == {("witnessed",)}
+    for command in [
+        "echo 1 > $PWD/src/a",
+        "cd src/deep && echo 2 > ../a",
+        "echo 3 > to-a",
+        "echo 4 > to-src/a",
+        f"cd / && echo 5 > {root.parent}/into",
+        "exec 3< src/a; echo 6 > /dev/fd/3",
+        "cd src && chmod 700 . && chmod 600 a",
+        "truncate -s 1 src/a",
+        "setsid -w sh -c 'echo 7 > src/a'",
+    ]:
+        changes = changes_by(project, command)
+        assert "src/a" in changes and set(changes.values()) == {("witnessed",)}, command
 
 
 def test_a_jobs_later_write_belongs_to_its_call_and_comes_back(project, context):

@@ -20,10 +20,10 @@ for count in range(int(sys.argv[1])):
 """
 
 
-@pytest.fixture(autouse=True, params=["off", "on"], ids=["observed", "witnessed"])
-def witness(request, monkeypatch):
-    """Only without one do the watcher's own failures show."""
-    monkeypatch.setenv("TUI_AGENT_WITNESS", request.param)
+@pytest.fixture(autouse=True)
+def no_witness(monkeypatch):
+    """It would make up for the watcher's failures."""
+    monkeypatch.setenv("TUI_AGENT_WITNESS", "off")
 
 
 @pytest.mark.parametrize("limit", [("instances", 0), ("watches", 5)], ids=lambda limit: limit[0])
@@ -44,7 +44,10 @@ def test_commands_are_undone_past_the_inotify_limit(root, limit):
     assert tree(root) == before
 
 
-def test_the_watch_limit_is_reached_while_running(root):
+@pytest.mark.parametrize("witness", ["off", "on"])
+def test_the_watch_limit_is_reached_while_running(root, witness, monkeypatch):
+    monkeypatch.setenv("TUI_AGENT_WITNESS", witness)
+
     def trial():
         limit_inotify("watches", 5)
         with Project(root) as project:
