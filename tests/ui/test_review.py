@@ -9,6 +9,7 @@ from tests.support.project import Project, numbered, save
 from tests.support.requests import prompts
 from tests.support.screens import until_snapshot
 from tui_agent.history.observe.scan import scan_everything
+from tui_agent.session import demo
 
 CODE = "import os\n\nTIMEOUT = 5\nRETRIES = 0\n\n\ndef f(a,b):\n    return a+b\n"
 
@@ -175,3 +176,19 @@ async def test_bisect_runs_while_i_type_and_one_key_acts_on_it(story, open_app, 
         else:
             await user.follows_hint("Result: merge", "enter")
             await user.sees(lambda: story.text("notes.txt") == numbered(30, line_3="three\nmine"))
+
+
+async def test_the_demo_shows_the_review_a_bisect_an_undo_and_a_merge(open_app, root):
+    demo.make_project(root)
+    async with open_app(demo=True, model=demo.NAME) as user:
+        for shown, key in [
+            *(("Demo 1/9", "enter"), ("Demo 2/9", "enter"), ("Demo 3/9", "enter")),
+            *(("Demo 4/9", "escape"), ("Demo 5/9", "enter")),
+            *(("first fails after edit net/client.py", "f2"), ("1 path changed", "enter")),
+            *(("Demo 7/9", "enter"), ("Demo 8/9", "enter"), ("1 conflict", "enter")),
+        ]:
+            await user.follows_hint(shown, key)
+        await user.sees("Demo 9/9")
+    mine = "\n\n# My own note, written by hand.\n"
+    assert (root / demo.CLIENT).read_text() == demo.FILES[demo.CLIENT] + mine
+    assert not (root / "tests").exists()

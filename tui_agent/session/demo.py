@@ -3,6 +3,8 @@
 import json
 import os
 import re
+import shutil
+import sys
 from collections.abc import Generator, Iterator
 from pathlib import Path
 
@@ -31,6 +33,10 @@ def fetch(url: str) -> bytes:
             if attempt == RETRIES - 1:
                 raise
 ''',
+    "check.py": """from net.client import fetch
+
+assert fetch("data:,hello") == b"hello", "fetch returned nothing"
+""",
     "CHANGELOG.md": "# Changelog\n\n- Retry requests that time out.\n",
 }
 _TEST = """from net import client
@@ -39,6 +45,7 @@ _TEST = """from net import client
 def test_slow_servers_get_half_a_minute():
     assert client.TIMEOUT == 30
 """
+_SLIP = "range(TIMEOUT, RETRIES)"  # for the bisect to find
 _WORD_SECONDS = 0.02
 _PATIENCE_SECONDS = 60
 
@@ -60,6 +67,7 @@ def _script() -> list[AssistantMessage]:
             calls=(
                 _call("edit", path=CLIENT, old_string="TIMEOUT = 5", new_string="TIMEOUT = 30"),
                 _call("write", path="tests/test_client.py", content=_TEST),
+                _call("edit", path=CLIENT, old_string="range(RETRIES)", new_string=_SLIP),
                 _call(
                     "edit",
                     path="CHANGELOG.md",
@@ -72,6 +80,12 @@ def _script() -> list[AssistantMessage]:
             "Done. The timeout is now **30 seconds**, with a test and a changelog entry."
         ),
     ]
+
+
+def check_command() -> str:
+    """It passes before the scripted turn, and fails after it."""
+    python = "python3" if os.name == "posix" and shutil.which("python3") else f'"{sys.executable}"'
+    return f"{python} -B check.py"
 
 
 def make_project(root: Path) -> None:

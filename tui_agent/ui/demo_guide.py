@@ -5,7 +5,7 @@ from textual.widgets import Static
 from tui_agent.agent import events
 from tui_agent.history.log.records import OperationKind
 from tui_agent.history.undo.plan import Outcome
-from tui_agent.session.demo import CLIENT
+from tui_agent.session.demo import CLIENT, check_command
 from tui_agent.ui.driver import Driver
 from tui_agent.ui.frames import Frames
 
@@ -19,10 +19,13 @@ _STEPS = (
         "You can type while the agent works: Enter queues a message for its next gap.",
         "Also note it in the changelog",
     ),
+    ("Enter opens the review of everything that has changed.", "/diff"),
+    ("Each line has its turn. j moves, i shows the prompt, c comments. Esc comes back.", ""),
     (
-        "Ctrl+T shows each change as a diff, and Esc comes back. Then Enter undoes the turn.",
-        "/undo",
+        "One of those edits broke check.py. Enter finds which, without touching your files.",
+        f"/bisect {check_command()}",
     ),
+    ("F2 reverts just that edit. Then Enter undoes the whole turn.", "/undo"),
     (
         "Every file is back, byte for byte, with no git and no model. An undo can be undone too.",
         "/redo",
@@ -36,6 +39,7 @@ _STEPS = (
         "",
     ),
 )
+_ASK, _QUEUE, _OPEN, _REVIEW, _BISECT, _UNDO, _REDO, _MERGE, _END = range(len(_STEPS))
 _HAND_EDIT = b"\n\n# My own note, written by hand.\n"
 
 
@@ -43,14 +47,16 @@ class DemoGuide:
     def __init__(self, driver: Driver) -> None:
         self._driver = driver
         self._line = Static(markup=False, id="demo-guide")
-        self._step = 0
+        self._step = _ASK
 
     def begin(self) -> None:
         screen = self._driver.screen
         screen.mount(self._line, before=screen.status)
         self._driver.session.subscribe(Frames(self._follow).put)
         self._driver.on_taken_back = self._taken_back
-        self._show(0)
+        self._driver.browser.bisect_panel.on_found = self._found
+        screen.watch(screen, "focused", self._focus_moved, init=False)
+        self._show(_ASK)
 
     def _show(self, step: int) -> None:
         self._step = step
@@ -64,15 +70,24 @@ class DemoGuide:
 
     def _follow(self, batch: list[events.Event]) -> None:
         for event in batch:
-            if self._step == 0 and isinstance(event, events.TurnStarted):
-                self._show(1)
-            elif self._step == 1 and isinstance(event, events.TurnEnded):
-                self._show(2 if event.outcome == "done" else 0)
+            if self._step == _ASK and isinstance(event, events.TurnStarted):
+                self._show(_QUEUE)
+            elif self._step == _QUEUE and isinstance(event, events.TurnEnded):
+                self._show(_OPEN if event.outcome == "done" else _ASK)
+
+    def _focus_moved(self) -> None:
+        is_reviewing = self._driver.screen.panes.covered
+        if self._step == (_OPEN if is_reviewing else _REVIEW):
+            self._show(self._step + 1)
+
+    def _found(self) -> None:
+        if self._step in (_OPEN, _REVIEW, _BISECT):
+            self._show(_UNDO)
 
     def _taken_back(self, outcome: Outcome) -> None:
-        if self._step in (2, 4) and outcome.plan.kind is OperationKind.UNDO:
-            self._show(self._step + 1)
-        elif self._step == 3 and outcome.plan.kind is OperationKind.REDO:
+        if outcome.plan.kind is OperationKind.UNDO and _OPEN <= self._step != _REDO:
+            self._show(_REDO if self._step < _REDO else _END)
+        elif outcome.plan.kind is OperationKind.REDO and self._step == _REDO:
             with (self._driver.session.workspace.root / CLIENT).open("ab") as file:
                 file.write(_HAND_EDIT)
-            self._show(4)
+            self._show(_MERGE)

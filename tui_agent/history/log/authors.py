@@ -17,7 +17,7 @@ from tui_agent.history.log.records import AuthoredEffect, FileEffect, OperationK
 from tui_agent.history.store import blobs
 from tui_agent.history.store.database import Store
 from tui_agent.text.decoding import mark_of
-from tui_agent.text.diff import diff_lines, lines_after_mark
+from tui_agent.text.diff import Hunk, diff_lines, lines_after_mark
 from tui_agent.text.versions import FileState, Kind, digest
 
 _NEAR = 12  # lines either way in which a line's rewriting is looked for
@@ -205,7 +205,7 @@ class Lineage:
         first, old, new = (0, [], []) if known else _differing_lines(self._data, data)
         self._data = data
         steps = []
-        for hunk in diff_lines(self.lines, known) if known else diff_lines(old, new):
+        for hunk in diff_lines(self.lines, known) if known else _hunks(old, new):
             span = slice(first + hunk.old_start, first + hunk.old_end)
             step = Replacement(author, self.lines[span], [])
             if known:
@@ -249,6 +249,13 @@ def _differing_lines(old: bytes, new: bytes) -> tuple[int, list[bytes], list[byt
     tail = len(old) - (old.find(b"\n", len(old) - tail) + 1 or len(old))
     sides = (_split(side[head : len(side) - tail]) for side in (old, new))
     return old.count(b"\n", 0, head), next(sides), next(sides)
+
+
+def _hunks(old: list[bytes], new: list[bytes]) -> list[Hunk]:
+    """Most edits are one hunk, which needs no search."""
+    if (old or new) and set(old).isdisjoint(new):
+        return [Hunk(0, len(old), 0, len(new))]
+    return diff_lines(old, new)
 
 
 def _split(data: bytes) -> list[bytes]:

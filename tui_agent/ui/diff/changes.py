@@ -16,7 +16,7 @@ from tui_agent.ui.canvas.syntax import PLAIN_TEXT, Language, OpenQuotes, load_la
 from tui_agent.ui.canvas.text_lines import LONGEST_LINE
 from tui_agent.ui.diff.lines import (
     DiffLine,
-    Entry,
+    DiffPart,
     FileHeading,
     Remark,
     letter_of,
@@ -244,14 +244,14 @@ def only_line_ends_differ(old: str, new: str) -> bool:
     return old.replace("\r\n", "\n") == new.replace("\r\n", "\n")
 
 
-def preview(diffs: Sequence[FileDiff], expanded: bool) -> list[Entry]:
+def preview(diffs: Sequence[FileDiff], expanded: bool) -> list[DiffPart]:
     try:
         return list(_entries(diffs, expanded))
     except TuiAgentError as error:
         return [Remark(f"Cannot show the changes: {error}", is_problem=True)]
 
 
-def _entries(diffs: Sequence[FileDiff], expanded: bool) -> Iterator[Entry]:
+def _entries(diffs: Sequence[FileDiff], expanded: bool) -> Iterator[DiffPart]:
     total = len(diffs)
     shown = min(total, EXPANDED_FILES if expanded else FOLDED_FILES)
     room = EXPANDED_LINES if expanded else SMALL_DIFF_LINES
@@ -277,7 +277,7 @@ def _entries(diffs: Sequence[FileDiff], expanded: bool) -> Iterator[Entry]:
         yield Remark(f"… {counted(total - shown, 'more file')}")
 
 
-def _lines(changes: FileChanges, context: int) -> Iterator[Entry]:
+def _lines(changes: FileChanges, context: int) -> Iterator[DiffPart]:
     for gap in range(len(changes.hunks) + 1):
         length = changes.unchanged(gap)[2]
         above, below = changes.context_of(gap, context)

@@ -147,7 +147,8 @@ class DiffLine:
         ]
 
 
-Entry = Remark | FileHeading | DiffLine
+DiffPart = Remark | FileHeading | DiffLine
+Entry = DiffPart
 
 
 def side_by_side_rows(

@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING, NamedTuple
 from tui_agent.printable import counted
 from tui_agent.ui.canvas.palette import Palette
 from tui_agent.ui.canvas.rows import Row
-from tui_agent.ui.diff.lines import DiffLine, Entry, side_by_side_rows
+from tui_agent.ui.diff.lines import DiffLine, DiffPart, side_by_side_rows
 
 if TYPE_CHECKING:
     from tui_agent.ui.diff.changes import FileChanges
@@ -31,7 +31,7 @@ class Shown(NamedTuple):
 class DiffOutline:
     def __init__(self, changes: "FileChanges", *, headed: bool) -> None:
         self.changes = changes
-        self._heading: list[Entry] = [*[changes.heading] * headed, *changes.remarks]
+        self._heading: list[DiffPart] = [*[changes.heading] * headed, *changes.remarks]
         self._side_by_side = self._all_unfolded = False
         self._toggled: set[int] = set()  # gaps, each by the number of the hunk below it
         self._measure()

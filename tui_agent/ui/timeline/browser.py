@@ -161,8 +161,8 @@ class Browser:
             self._close_all()
 
     def _close_all(self) -> None:
-        self._host.focus_input()
         self._uncover()
+        self._host.focus_input()
         self._end()
 
     def _uncover(self) -> None:

@@ -16,6 +16,7 @@ from tui_agent.history.undo.manager import UndoManager
 from tui_agent.history.undo.plan import Outcome
 from tui_agent.session.session import Session
 from tui_agent.session.take_back import Decider, TakeBack
+from tui_agent.text.decoding import decode
 from tui_agent.text.versions import FileState
 from tui_agent.ui.timeline.entries import Entry, entries_of
 from tui_agent.workspace.paths import Workspace, ancestors
@@ -186,6 +187,8 @@ class PictureReader:
         # A later turn may have written the same paths, and has the last word on them.
         first = min(numbers or [0])
         turns = [picture.turn(number) for number in picture.entries if number >= first]
+        if any(turn.file_effects for turn in turns):
+            decode(b" ")  # whose first use would cost the first diff most of its time
         self._drift.expect(turns, only_these=numbers is None)
         return picture
 
