@@ -82,6 +82,7 @@ async def test_formatting_is_hidden_and_then_reverted(story, open_app):
         await user.sees("2 files +5 −4")
         assert "a+b" not in user.screen
         await user.presses("W")
+        await user.follows_hint("Enter apply", "enter")
         await user.sees(lambda: "def f(a,b):\n    return a+b" in story.text("app.py"))
         assert "TIMEOUT = 30" in story.text("app.py")
 

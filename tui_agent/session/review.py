@@ -378,7 +378,7 @@ class Reversal:
     kept: int = 0  # lines that were asked for, and stay because they are not the agent's
 
 
-def revert(title: str, reversals: Sequence[Reversal], *, seen: bool = True) -> TakeBack:
+def _take_back(title: str, reversals: Sequence[Reversal], *, seen: bool) -> TakeBack:
     diffs = [diff for each in reversals for diff in each.diffs]
     effects = [effect for each in reversals for effect in each.effects]
 
@@ -396,7 +396,7 @@ def revert_lines(scope: Scope, file: ReviewedFile, lines: Lines | None) -> TakeB
     title = f"Revert {what}" if scope.fork is None else f"Take {what} from the other attempt"
     if reversal.kept:
         title += f", keeping {reversal.kept:,} that the agent did not change"
-    return revert(title, [reversal])
+    return _take_back(title, [reversal], seen=True)
 
 
 def revert_reformatting(store: Store, scope: Scope) -> TakeBack:
@@ -414,7 +414,8 @@ def revert_reformatting(store: Store, scope: Scope) -> TakeBack:
                 reversals.append(file.reversal(Lines.of(whole)))
     if not reversals:
         raise Refusal("None of the agent's changes here only reformat.")
-    return revert(f"Revert the reformatting of {counted(len(reversals), 'file')}", reversals)
+    title = f"Revert the reformatting of {counted(len(reversals), 'file')}"
+    return _take_back(title, reversals, seen=False)
 
 
 def described(store: Store, author: Author) -> tuple[str, str]:
