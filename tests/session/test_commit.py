@@ -3,7 +3,7 @@ import subprocess
 
 import pytest
 
-from tests.session.test_review import reviewed, scope_of, shown
+from tests.session.test_review import revert, reviewed, scope_of, shown
 from tests.support.project import numbered
 from tui_agent.errors import TuiAgentError
 from tui_agent.session.commit import Git
@@ -138,3 +138,19 @@ def test_it_stops_in_the_middle_of_a_merge_and_outside_a_repository(edited, tmp_
         commit(edited)
     with pytest.raises(TuiAgentError, match="not a git repository"):
         Git(Workspace(tmp_path_factory.mktemp("plain")), os.environ)
+
+
+def test_a_new_conversation_reverts_an_earlier_ones_uncommitted_line(edited):
+    edited.resume(None)
+    revert(edited, "commit", hunk=0)
+    assert edited.text("a.txt") == numbered(30, line_15="fifteen")
+
+
+def test_a_new_secret_goes_in_only_if_it_is_picked(edited):
+    edited.save(".env", "TOKEN=hunter2\n")
+    repository = Git(edited.store.workspace, os.environ)
+    everything = [(diff, True) for diff in repository.uncommitted()]
+    proposal = repository.propose(everything, with_secrets=False)
+    assert [diff.path for diff in proposal.diffs] == ["a.txt"]
+    assert proposal.remarks[0].startswith(".env is left out")
+    assert len(repository.propose(everything).diffs) == 2

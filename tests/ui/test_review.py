@@ -193,3 +193,33 @@ async def test_the_demo_shows_the_review_a_bisect_an_undo_and_a_merge(open_app, 
     mine = "\n\n# My own note, written by hand.\n"
     assert (root / demo.CLIENT).read_text() == demo.FILES[demo.CLIENT] + mine
     assert not (root / "tests").exists()
+
+
+async def test_a_search_reaches_a_file_that_was_never_on_screen(project, open_app, server):
+    project.turn()
+    project.shell("for n in $(seq 10 49); do seq 30 | sed s/^/row$n./ > $n.txt; done")
+    project.conversation.release()
+    async with open_app((40, 12), latest=True) as user:
+        await user.sends("/diff")
+        await user.sees("+1,200")
+        in_one_burst(user, "/row44.27\n")
+        await user.sees(lambda: any(x[:1] == "▶" and "44.27" in x for x in user.screen.split("\n")))
+
+
+async def test_a_hunk_is_taken_from_the_attempt_that_i_rewound(story, open_app):
+    with Project(story.root) as project:
+        project.resume(story.conversation.id)
+        project.undo.undo()
+        project.turn("Rename it")
+        project.edit("app.py", "def f(", "def add(")
+        project.conversation.release()
+    async with open_app(latest=True) as user:
+        await opens(user)
+        await user.presses("o")
+        await user.sees("Attempt 3 against 4")
+        await user.sends("attempt")
+        await user.follows_hint("r take", "j")
+        await user.presses("v", "r")
+        await user.sees(lambda: "def add(a,b):\n    return a + b" in story.text("app.py"))
+        await user.presses("x")
+        await user.sees("attempt 4 against 3")

@@ -230,7 +230,8 @@ class ReviewedFile:
         if lines is None and is_exact and effects and len(effects) == len(self.writers):
             return Reversal(effects=effects + self._companions(), wholly=True)
         if not every:
-            if self._scope.fork is None and any(map(self._is_kept, self.writers or [NOBODY])):
+            is_mixed = self._scope.fork is None and self._sides.has_users
+            if is_mixed or any(map(self._is_kept, self.writers or [NOBODY])):
                 raise Refusal("This change is not the agent's alone, so it stays.")
             return Reversal(self._inverse(), effects if is_exact else [], wholly=is_exact)
         wanted = every if lines is None else lines

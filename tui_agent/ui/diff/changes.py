@@ -60,7 +60,7 @@ class FileChanges:
         self.diff = diff
         self.hashes = f"{short(diff.before.hash)} → {short(diff.after.hash)}"
         self.hunks: list[Hunk] = []
-        self._language = PLAIN_TEXT
+        self._language, self.is_scanned = PLAIN_TEXT, False
         self.remarks = [Remark(note) for note in path_notes(diff)]
         old = new = ""
         if diff.problem:
@@ -86,7 +86,7 @@ class FileChanges:
         old, new = Side(self.old.text, self._language), Side(self.new.text, self._language)
         for side in (old, new):
             side.open_quote(side.line_count)
-        self.old, self.new = old, new
+        self.old, self.new, self.is_scanned = old, new, True
 
     def _compare_texts(self, hunks: list[Hunk] | None) -> tuple[str, str]:
         diff = self.diff

@@ -6,7 +6,7 @@ They come in sections: the heading, and then gaps and hunks in turn. Nothing is 
 import re
 from bisect import bisect_left, bisect_right
 from collections.abc import Iterator
-from itertools import accumulate
+from itertools import accumulate, islice
 from typing import TYPE_CHECKING, NamedTuple
 
 from tui_agent.printable import counted
@@ -180,14 +180,18 @@ class DiffOutline:
         removed = hunk.old_end - hunk.old_start
         yield None if new is None else changes.changed_line(hunk, removed + new - hunk.new_start)
 
-    def matching_parts(self, pattern: re.Pattern[str], *, unfolding: bool = True) -> list[int]:
-        """`unfolding` opens the gaps in which a match is hidden."""
-        changes = self.changes
-        added = list(changes.new.matching_lines(pattern, 0, changes.new.line_count))
-        for line in added:
-            self.part_of(line, unfolding=unfolding)
-        parts = {part for part in map(self.part_of, added) if self.shown(part) != Shown()}
-        for hunk in changes.hunks:
+    def matching_parts(self, pattern: re.Pattern[str], *, in_folds: bool = True) -> list[int]:
+        """A fold stands for the matches that it hides."""
+        changes, parts = self.changes, {0} if pattern.search(self.changes.diff.path) else set()
+        for gap in range(len(changes.hunks) + bool(changes.hunks)):
+            _, start, length = changes.unchanged(gap)
+            hunk, fold = changes.hunks[min(gap, len(changes.hunks) - 1)], self._fold(gap)
+            end = hunk.new_end if gap < len(changes.hunks) else start + length
+            found = [*changes.new.matching_lines(pattern, start, start + fold.start)]
+            hidden = changes.new.matching_lines(pattern, start + fold.start, start + fold.stop)
+            found += islice(hidden, in_folds)
+            found += changes.new.matching_lines(pattern, start + max(fold.start, fold.stop), end)
+            parts.update(map(self.part_of, found))
             removed = changes.old.matching_lines(pattern, hunk.old_start, hunk.old_end)
             parts.update(self.part_of(line, is_old=True) for line in removed)
-        return sorted(parts | ({0} if pattern.search(changes.diff.path) else set()))
+        return sorted(parts)

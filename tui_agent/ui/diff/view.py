@@ -138,7 +138,7 @@ class DiffView(LineView):
 
     def _display(self, document: Document) -> None:
         self.document, self.on_arrival = document, None
-        self._unscanned = [*self._outlines()]
+        self._unscanned = [each for each in self._outlines() if not each.changes.is_scanned]
         self._choose_layout(self.viewport.width)
         self.viewport.top = Position(0)
         self.set_title(document.title)
@@ -280,10 +280,16 @@ class DiffView(LineView):
 
     def matching_parts(self, item: int, pattern: re.Pattern[str]) -> list[int]:
         outline = self.outline_of(item)
-        parts = outline.matching_parts(pattern) if outline else []
-        if parts:
-            self.invalidate(item)  # it may have unfolded
-        return parts
+        return outline.matching_parts(pattern) if outline else []
+
+    def _unfold_match(self, item: int, outline: DiffOutline) -> None:
+        """A search that has come to a fold goes on to the line in it."""
+        part, pattern = self.cursor_part, self.search_pattern
+        if pattern and outline.is_fold(part) and part in self.matching_parts(item, pattern):
+            outline.toggle(part)
+            self.invalidate(item)
+            self.cursor_part = next(at for at in self.matching_parts(item, pattern) if at >= part)
+            self.call_next(self.move_cursor, item, self.cursor_part)
 
     @property
     def hunk(self) -> int | None:
@@ -312,9 +318,10 @@ class DiffView(LineView):
 
     def cursor_moved(self) -> None:
         self.on_arrival = None
-        document, hunk, item = self.document, self.hunk, self.cursor or 0
+        document, item = self.document, self.cursor or 0
         if outline := self.outline_of(self.cursor):
-            changes, notes = outline.changes, []
+            self._unfold_match(item, outline)
+            changes, hunk, notes = outline.changes, self.hunk, []
             if hunk is not None and not (self._terse and len(changes.hunks) == 1):
                 notes.append(f"hunk {hunk + 1:,}/{len(changes.hunks):,}")
             if document.count > 1:

@@ -44,7 +44,8 @@ def _label(author: Author) -> str:
 class ReviewOutline(DiffOutline):
     def __init__(self, store: Store, file: ReviewedFile, comments: Sequence[Comment]) -> None:
         super().__init__(FileChanges(file.diff, file.hunks), headed=True)
-        self.file, self.picked = file, Lines()
+        self.file = file
+        self.picked: Lines | None = Lines()  # None for all
         authors = {author for side in file.authors for author in side.values()}
         self.last_writer = file.writers[-1] if file.writers else None
         self.causes = {a: described(store, a) for a in [*authors, self.last_writer] if a}
@@ -94,7 +95,8 @@ class ReviewOutline(DiffOutline):
         if line.sign != " ":
             is_added, at = line.sign == "+", (line.new_number or line.old_number or 0) - 1
             label = _label(self.file.authors[is_added][at])
-            is_picked = at in (self.picked.added if is_added else self.picked.removed)
+            picked = self.picked
+            is_picked = picked is None or at in (picked.added if is_added else picked.removed)
         return replace(line, author=f"{'●' if is_picked else ' '}{label:>{self._width}} ")
 
 

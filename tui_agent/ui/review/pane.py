@@ -174,7 +174,7 @@ class ReviewPane(Widget):
 
         async with self._in_order:
             document, first = await asyncio.to_thread(read)
-            self._scope = document.scope.name
+            self._scope, self._is_stale = document.scope.name, False
             self.view.begin(document, first)
             self._show_files()
         self.reload()  # with what the user has saved since the last scan
@@ -223,7 +223,7 @@ class ReviewPane(Widget):
                 else:
                     break
         finally:
-            self._is_reading = self._is_stale = False
+            self._is_reading = False
 
     async def _follow(self, after: Callable[[], object] = lambda: None) -> None:
         """`after` is a change to the notes, to make first."""
@@ -318,19 +318,40 @@ class ReviewPane(Widget):
             case "viewed" if document.count:
                 self._mark_viewed(document, item)
             case "pick_file" if document.count:
-                self._pick(document.paths[item], None)
+                self._pick(document.paths[item])
             case "revert_file" if document.count:
                 self._revert(lambda: review.revert_lines(document.scope, document.file(item), None))
             case "revert" | "take" | "pick" if outline:
-                lines = self.view.take_target()
-                if lines is not None and not lines:
-                    self._host.say("None of the selected lines has changed.", "warning")
-                elif intent == "pick":
-                    self._pick(document.paths[item], lines)
-                else:
-                    self._revert(lambda: review.revert_lines(document.scope, outline.file, lines))
+                self._act_on(document, outline, intent, *self.view.take_target())
             case "prompt" if outline:
                 self._show_prompt(outline)
+
+    def _act_on(
+        self,
+        document: ReviewDocument,
+        outline: ReviewOutline,
+        intent: str,
+        parts: range,
+        is_selection: bool,
+    ) -> None:
+        def lines() -> Lines | None:
+            if not is_selection:
+                hunk = outline.nearest_hunk(parts.start) if parts.start else None
+                return None if hunk is None else Lines.of([outline.changes.hunks[hunk]])
+            if not (selected := outline.changed_lines(parts)):
+                raise Refusal("None of the selected lines has changed.")
+            return outline.file.with_partners(selected)
+
+        async def pick_selection() -> None:
+            async with self._in_order:
+                self._pick(outline.file.diff.path, await asyncio.to_thread(lines), outline)
+
+        if intent != "pick":
+            self._revert(lambda: review.revert_lines(document.scope, outline.file, lines()))
+        elif is_selection:
+            self._start(pick_selection())
+        elif self._pick(outline.file.diff.path, lines(), outline):
+            self.view.action_next_hunk()
 
     def _revert(self, wish: Callable[[], TakeBack]) -> None:
         async def start() -> None:
@@ -362,21 +383,23 @@ class ReviewPane(Widget):
 
         self._start(store())
 
-    def _pick(self, path: str, lines: Lines | None) -> None:
-        """Picking the same again drops it."""
-        picks, outline = self.view.picks, self.view.outline
+    def _pick(
+        self, path: str, lines: Lines | None = None, outline: ReviewOutline | None = None
+    ) -> bool:
+        """Some lines, or the whole file. False if they were picked already, and so are dropped."""
+        picks = self.view.picks
+        had = picks.pop(path, Lines())
         if lines is None or outline is None:
-            if picks.pop(path, Lines()) is not None:
+            if is_new := had is not None:
                 picks[path] = None
         else:
-            had = picks.pop(path, Lines())
             had = Lines.of(outline.file.all_hunks) if had is None else had
-            if now := had | lines if lines - had else had - lines:
+            is_new = bool(lines - had)
+            if now := had | lines if is_new else had - lines:
                 picks[path] = now
-            if lines - had:
-                self.view.action_next_hunk()
         self.view.invalidate()
         self._show_files()
+        return is_new
 
     def _commit(self, document: ReviewDocument) -> None:
         picks = dict(self.view.picks)

@@ -181,7 +181,7 @@ class ReviewView(DiffView):
         rows = [] if part else [self._heading(review, item, width)]
         if isinstance(outline, ReviewOutline):
             path = review.paths[item]
-            outline.picked = self.picks.get(path) or Lines()
+            outline.picked = self.picks.get(path, Lines())
             if part:
                 rows += super().lay_out(item, part, width)
             replaced = self._draft and self._draft.replaces
@@ -253,7 +253,7 @@ class ReviewView(DiffView):
         if (review := self.review) is None or not review.count:
             return []
         if outline := self.outline_of(item):
-            parts = outline.matching_parts(pattern, unfolding=False)
+            parts = outline.matching_parts(pattern, in_folds=False)
             if any(parts):
                 self.set_folded(item, False)
             return parts
@@ -283,15 +283,11 @@ class ReviewView(DiffView):
             range(1) if outline and outline.is_heading(self.cursor_part) else super().barred_parts()
         )
 
-    def take_target(self) -> Lines | None:
-        """The selected lines, or else the selected hunk's. None for the whole file."""
-        outline, parts = self.outline, self.barred_parts()
-        is_selection = self._selected_from is not None
+    def take_target(self) -> tuple[range, bool]:
+        """The parts that a key acts on, and whether the user selected them."""
+        target = self.barred_parts(), self._selected_from is not None
         self._drop_selection()
-        if outline is None or not (is_selection or parts.start):
-            return None
-        lines = outline.changed_lines(parts)
-        return outline.file.with_partners(lines) if is_selection else lines
+        return target
 
     def _drop_selection(self) -> None:
         self._selected_from = None
@@ -343,6 +339,10 @@ class ReviewView(DiffView):
             event.stop()
             self._draft.before += re.sub("\r\n?", "\n", event.text)
             self._draft_changed()
+
+    def clicked(self, position: Position, times: int) -> None:
+        if not self._draft:
+            super().clicked(position, times)
 
     def _draft_changed(self) -> None:
         self.invalidate(self.cursor)
