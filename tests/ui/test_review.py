@@ -42,8 +42,9 @@ async def opens(user, scope=""):
 
 
 def in_one_burst(user, text):
+    names = {"\n": "enter", " ": "space", "/": "slash", ".": "full_stop"}
     for letter in text:
-        user.app.post_message(events.Key({"\n": "enter", " ": "space"}.get(letter, letter), letter))
+        user.app.post_message(events.Key(names.get(letter, letter), letter))
 
 
 @pytest.mark.parametrize("size", [(80, 24), (200, 50)], ids=str)

@@ -146,9 +146,6 @@ class Browser:
 
         self._panes.run_worker(show(), description="Open the review")
 
-    def show_net_diff(self) -> None:
-        self.review("")
-
     def bisect(self, command: str) -> None:
         self.bisect_panel.start(command)
 
