@@ -89,6 +89,51 @@ def code_fence(root, lines):
         yield "Paste (ms)", terminal.time(f"\x1b[200~{paste}\x1b[201~", "[paste 1")
 
 
+class Paced(Reply):
+    """A token a millisecond."""
+
+    @property
+    def pieces(self):
+        return _Slowly(self.chunks)
+
+
+class _Slowly(list):
+    def __iter__(self):
+        start = time.perf_counter()
+        for index in range(len(self)):
+            time.sleep(max(0, start + index / 1000 - time.perf_counter()))
+            yield self[index]
+
+
+@benchmark(2000, 20_000, "tokens")
+def steady_stream(root, tokens):
+    section = (
+        "## Step {0}\n\nRetry the **request** {0} times, then call `give_up()` and say why.\n\n"
+        "- keep the first error\n- wait {0} seconds\n\n"
+        "```python\nfor attempt in range({0}):  # then give up\n    send(request)\n```\n\n"
+    )
+    text = "".join(map(section.format, range(tokens)))[: 4 * tokens]
+    with app(root) as terminal:
+        terminal.server.script(Paced(chunks=[*re.findall(r".{1,4}", text, re.DOTALL), "\nЖ"]))
+        process, written = psutil.Process(terminal.process.pid), b""
+        before = sum(process.cpu_times()[:2])
+        terminal.send("go\r")
+        while "Ж".encode() not in written[-100_000:]:
+            assert (data := terminal.read(PATIENCE_SECONDS + tokens / 1000))
+            written += data
+        yield "A reply at 1,000 a second, CPU (ms)", (sum(process.cpu_times()[:2]) - before) * 1000
+        yield "Written to the terminal for it (kB)", len(written) / 1000
+
+
+@benchmark(20, 200, "skills")
+def first_paint(root, skills):
+    for number in range(skills):
+        save(root, f".claude/skills/s{number}/SKILL.md", "---\ndescription: One\n---\nDo it.\n")
+    with app(root, settled=False) as terminal:
+        yield "The first paint (ms)", terminal.time("", "help")
+        yield "From there to the list of skills (ms)", terminal.time("", "/skills")
+
+
 @benchmark(2000, 20_000, "characters")
 def chinese(root, characters):
     paragraph = (

@@ -1,7 +1,9 @@
 """What only a real terminal shows: the bytes that we write, job control, titles and crashes."""
 
 import base64
+import itertools
 import os
+import re
 import shlex
 import shutil
 import subprocess
@@ -12,6 +14,7 @@ import pytest
 
 from tests.support.model_server import Reply, call
 from tests.support.terminal import PROGRAM, Terminal
+from tui_agent.ui.clipboard import PasteGuard
 
 READY = "Instructions"
 F1, ESCAPE = "\x1bOP", "\x1b"
@@ -131,6 +134,24 @@ def test_a_copy_arrives_through_a_default_tmux(server, root, tmp_path_factory):
             terminal.until(lambda: base64.b64encode(b"Worth keeping.") in terminal.output)
     finally:
         subprocess.run([*tmux, "kill-server"], check=False)
+
+
+def test_a_pasted_log_with_colours_presses_no_key(server, root):
+    with Terminal(cwd=root) as terminal:
+        terminal.until(READY)
+        terminal.send("\x1b[200~\x1b[31mfailed\x1b[0m\r!touch ran\r\x1b[201~why?")
+        terminal.until("why?")
+
+        assert re.search(r"› ␛\[31mfailed␛\[0m\s+!touch ran\s+why\?", terminal.screen)
+    assert not server.requests and not (root / "ran").exists()
+
+
+def test_a_paste_is_guarded_wherever_the_reads_end():
+    typed = "a\x1b[A\x1b\x1b[200~\x1b[20x\x1b[200~\x1b\x1b[201~\x1b[B"
+    wanted = "a\x1b[A\x1b\x1b[200~␛[20x␛[200~␛\x1b[201~\x1b[B"
+    for one, other in itertools.combinations(range(len(typed)), 2):
+        pieces = (typed[:one], typed[one:other], typed[other:])
+        assert "".join(map(PasteGuard().filter, pieces)) == wanted
 
 
 def test_a_crash_is_reported_without_the_values_of_variables(root):

@@ -18,6 +18,7 @@ from textual.binding import BindingType
 
 from tui_agent.errors import TuiAgentError
 from tui_agent.printable import printable
+from tui_agent.ui import clipboard
 from tui_agent.ui.canvas.palette import THEMES
 from tui_agent.ui.keys import APP_KEYS
 from tui_agent.ui.main_screen import MainScreen
@@ -40,6 +41,7 @@ class AgentApp(App[Literal["demo"]], inherit_bindings=False):
 
     def __init__(self, opening: Opening) -> None:
         super().__init__()
+        clipboard.keep_pastes_whole()
         self.opening = opening
         self.failure: str | None = None  # why it could not start
         self.resumable: int | None = None  # the conversation, once it has ended
@@ -153,8 +155,6 @@ class AgentApp(App[Literal["demo"]], inherit_bindings=False):
                 self.resumable, self.driver = self.driver.resumable, None
 
     def copy_to_clipboard(self, text: str) -> None:
-        from tui_agent.ui import clipboard
-
         async def copy_and_tell() -> None:
             told = await asyncio.to_thread(clipboard.copy, text, self.opening.workspace)
             self.notify(told, markup=False, timeout=2 + len(told) / 20)

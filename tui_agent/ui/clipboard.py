@@ -1,4 +1,4 @@
-"""What comes from the clipboard, and what goes to it. All but `image_mentions` may block."""
+"""What comes from the clipboard, and what goes to it."""
 
 import contextlib
 import functools
@@ -7,13 +7,18 @@ import shlex
 import subprocess
 import sys
 import tempfile
+from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from pathlib import Path
+
+from textual._xterm_parser import XTermParser
+from textual.message import Message
 
 from tui_agent.errors import TuiAgentError
 from tui_agent.images import is_image
 from tui_agent.workspace.paths import Workspace
 
+_PASTE_START, _PASTE_END = "\x1b[200~", "\x1b[201~"
 _COPY_SECONDS = 3
 _LONGEST_DROP = 8000  # characters
 _TMUX_KEEPS_IT = "Not copied: tmux keeps it back. Put `set -g set-clipboard on` in ~/.tmux.conf."
@@ -23,7 +28,8 @@ _UP_TO_THE_TERMINAL = (
 
 
 def copy(text: str, workspace: Workspace) -> str:
-    """The ways besides OSC 52, which tmux and some terminals drop. Returns what to tell."""
+    """The ways besides OSC 52, which tmux and some terminals drop. It blocks, and returns
+    what to tell the user."""
     from tui_agent.execution.sandbox import program_outside
 
     def takes_it(command: Sequence[str]) -> bool:
@@ -61,6 +67,44 @@ def _copying_commands() -> list[tuple[str, ...]]:
         ("xsel", "--clipboard", "--input"): os.environ.get("DISPLAY"),
     }
     return [command for command, applies in commands.items() if applies]
+
+
+class PasteGuard:
+    """Shows each escape inside a paste as ␛, however the input is cut into reads."""
+
+    def __init__(self) -> None:
+        self._is_inside = False
+        self._tail = ""  # inside, what is held back; outside, the last that was passed on
+
+    def filter(self, data: str) -> str:
+        passed = ""
+        while data:
+            text, sent = self._tail + data, 0 if self._is_inside else len(self._tail)
+            before, mark, data = text.partition(_PASTE_END if self._is_inside else _PASTE_START)
+            self._tail = ""
+            if not mark:
+                at = before.rfind("\x1b")
+                if at >= 0 and any(m.startswith(before[at:]) for m in (_PASTE_START, _PASTE_END)):
+                    self._tail = before[at:]
+            if self._is_inside:
+                before = before.removesuffix(self._tail).replace("\x1b", "␛")
+            passed += (before + mark)[sent:]
+            self._is_inside ^= bool(mark)
+        return passed
+
+
+@functools.cache
+def keep_pastes_whole() -> None:
+    """Textual takes what follows an escape in a paste for keys, so a coloured log could press
+    Enter and type a command. It has no public way in."""
+    feed = XTermParser.feed
+    guards: defaultdict[XTermParser, PasteGuard] = defaultdict(PasteGuard)
+
+    def guarded(self: XTermParser, data: str) -> Iterable[Message]:
+        passed = guards[self].filter(data)
+        return feed(self, passed) if passed or not data else ()  # "" is the end of the input
+
+    XTermParser.feed = guarded  # type: ignore[method-assign]
 
 
 def image_mentions(pasted: str) -> str:
@@ -102,7 +146,8 @@ def _private_folder() -> tempfile.TemporaryDirectory[str]:
 
 
 def pasted_image() -> str:
-    """The mention of the clipboard's image, saved for the purpose, or "" if it holds none."""
+    """The mention of the clipboard's image, saved for the purpose, or "" if it holds none.
+    It blocks."""
     from PIL import Image, ImageGrab, UnidentifiedImageError
 
     try:

@@ -163,7 +163,7 @@ class SlashCommands:
         typed = list(composer.earlier_prompts)
 
         def newest_first() -> list[Choice]:
-            prompts = [*recent_prompts(self._session.store, _SEARCHED_PROMPTS), *typed]
+            prompts = [*typed, *recent_prompts(self._session.store, _SEARCHED_PROMPTS)]
             return [
                 Choice(each, " ".join(each[:_SEARCHED_CHARS].split()))
                 for each in dict.fromkeys(reversed(prompts))

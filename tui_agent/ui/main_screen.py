@@ -158,6 +158,7 @@ class MainScreen(Screen[None]):
         self.transcript.scroll_to_end()
         if self.panes.covered:
             severity: SeverityLevel = "information" if level == "info" else level
+            self.app.clear_notifications()
             self.notify(printable(text), severity=severity, markup=False)
 
     def unsent(self, *, with_draft: bool = True) -> str:

@@ -14,7 +14,7 @@ _TURNS_A_SECOND = 5  # of the spinner
 _LONGEST_NAME = 24
 # As the room shrinks, facts go in this order.
 _EXPENDABLE = (
-    *("turn_cost", "cached", "tokens", "sandboxed", "name", "effort", "context", "cost", "model"),
+    *("turn_cost", "cached", "tokens", "name", "effort", "sandboxed", "context", "cost", "model"),
     *("baseline", "jobs", "no_sandbox", "place", "approve", "coverage"),
 )
 

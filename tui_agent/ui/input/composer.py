@@ -17,13 +17,13 @@ from textual.widgets import TextArea
 from tui_agent.agent.queue import as_text
 from tui_agent.errors import TuiAgentError
 from tui_agent.printable import counted, printable
+from tui_agent.ui.clipboard import image_mentions, pasted_image
 from tui_agent.ui.editor import edit_bytes
 from tui_agent.ui.input.completions import Completions
 from tui_agent.ui.keys import INPUT_KEYS
 
 _MOST_ROWS = 8
 _MOST_LINES, _MOST_CHARS = 12, 1500  # of a paste that is not folded
-_PATH_START = re.compile(r"""\s*["']?(?:/|~|file://|[A-Za-z]:\\)""")
 _LABEL = re.compile(r"\[paste \d+: [\d,]+ lines?\]")
 
 
@@ -153,20 +153,14 @@ class Composer(TextArea):
         event.prevent_default()
         if not event.text:  # what some terminals make of an image
             self.action_paste_image()
-            return
-        if not self.text.startswith("!") and _PATH_START.match(event.text):
-            from tui_agent.ui.clipboard import image_mentions
-
-            if mentions := image_mentions(event.text):
-                self._mention(mentions)
-                return
-        shown = self._pastes.fold(event.text)
-        self._type(as_text(shown) if min(self.selection) == (0, 0) else shown)
+        elif not self.text.startswith("!") and (mentions := image_mentions(event.text)):
+            self._mention(mentions)
+        else:
+            shown = self._pastes.fold(event.text)
+            self._type(as_text(shown) if min(self.selection) == (0, 0) else shown)
 
     def action_paste_image(self) -> None:
         async def paste() -> None:
-            from tui_agent.ui.clipboard import pasted_image
-
             try:
                 if mention := await asyncio.to_thread(pasted_image):
                     self._mention(mention)

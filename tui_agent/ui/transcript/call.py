@@ -140,7 +140,10 @@ class ToolPresenter(Presenter):
         gutter = [mark, (f" {block.name:<5} ", palette.strong)]
         detail = count_spans(block.detail, palette)
         if not self.expanded:
-            return [Row([(block.summary[:LONGEST_LINE], PLAIN)], gutter, detail)]
+            summary = block.summary[:LONGEST_LINE]
+            if block.name == "task":  # prose, unlike a command, means the same on one line
+                summary = " ".join(summary.split())
+            return [Row([(summary, PLAIN)], gutter, detail)]
         rows: list[Row] = []
         for line in block.summary[: 4 * LONGEST_LINE].split("\n"):
             rows += wrapped_rows([(line, PLAIN)], width - len(block.detail) - 1, gutter)
