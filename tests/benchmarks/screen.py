@@ -89,20 +89,14 @@ def code_fence(root, lines):
         yield "Paste (ms)", terminal.time(f"\x1b[200~{paste}\x1b[201~", "[paste 1")
 
 
-class Paced(Reply):
-    """A token a millisecond."""
+class Paced(list):
+    """Its chunks come one a millisecond."""
 
-    @property
-    def pieces(self):
-        return _Slowly(self.chunks)
-
-
-class _Slowly(list):
     def __iter__(self):
         start = time.perf_counter()
-        for index in range(len(self)):
+        for index, chunk in enumerate(self[:]):
             time.sleep(max(0, start + index / 1000 - time.perf_counter()))
-            yield self[index]
+            yield chunk
 
 
 @benchmark(2000, 20_000, "tokens")
@@ -114,12 +108,14 @@ def steady_stream(root, tokens):
     )
     text = "".join(map(section.format, range(tokens)))[: 4 * tokens]
     with app(root) as terminal:
-        terminal.server.script(Paced(chunks=[*re.findall(r".{1,4}", text, re.DOTALL), "\nЖ"]))
+        chunks = Paced([*re.findall(r".{1,4}", text, re.DOTALL), "\nЖ"])
+        terminal.server.script(Reply(chunks=chunks))
         process, written = psutil.Process(terminal.process.pid), b""
         before = sum(process.cpu_times()[:2])
         terminal.send("go\r")
         while "Ж".encode() not in written[-100_000:]:
-            assert (data := terminal.read(PATIENCE_SECONDS + tokens / 1000))
+            data = terminal.read(PATIENCE_SECONDS + tokens / 1000)
+            assert data, written[-2000:]
             written += data
         yield "A reply at 1,000 a second, CPU (ms)", (sum(process.cpu_times()[:2]) - before) * 1000
         yield "Written to the terminal for it (kB)", len(written) / 1000

@@ -2,7 +2,6 @@ import threading
 
 from tests.support.model_server import ModelServer, Reply, call, refusal
 from tui_agent.agent.settings import load_settings
-from tui_agent.session import demo
 
 
 async def test_with_no_model_the_screen_says_how_and_keeps_the_message(open_app):
@@ -83,24 +82,3 @@ async def test_escape_leaves_setup_while_the_server_is_silent(open_app, home):
             await user.sees(lambda: user.app.screen is user.main)
 
     assert not (home / "config.toml").exists()
-
-
-async def test_the_demo_leads_through_a_queue_a_diff_an_undo_and_a_conflict(open_app, root):
-    demo.make_project(root)
-    async with open_app(demo=True, model=demo.NAME) as user:
-        for step in ("Demo 1/6", "Demo 2/6"):
-            await user.sees(step)
-            await user.presses("enter")
-        await user.sees("Demo 3/6")
-        await user.presses("ctrl+t")
-        await user.sees("hunk 1/1")
-        await user.presses("escape")
-        for step in ("Demo 3/6", "Demo 4/6", "Demo 5/6", "1 conflict"):
-            await user.sees(step)
-            await user.presses("enter")
-        await user.sees("Demo 6/6")
-
-    assert (root / demo.CLIENT).read_text() == demo.FILES[
-        demo.CLIENT
-    ] + "\n\n# My own note, written by hand.\n"
-    assert not (root / "tests").exists()

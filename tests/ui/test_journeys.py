@@ -107,7 +107,7 @@ def test_the_editor_writes_the_message_and_the_demo_opens_from_the_first_screen(
         terminal.send("some\x07")
         terminal.until("some and more")
         terminal.send("\x15/demo\r")
-        terminal.until("Demo 1/6")
+        terminal.until("Demo 1/9")
         terminal.send("\r")
         terminal.until("keep typing")
 

@@ -148,7 +148,6 @@ class DiffLine:
 
 
 DiffPart = Remark | FileHeading | DiffLine
-Entry = DiffPart
 
 
 def side_by_side_rows(

@@ -10,7 +10,7 @@ from tui_agent.printable import counted
 from tui_agent.ui.canvas.palette import Palette
 from tui_agent.ui.canvas.rows import PLAIN, Row, wrapped_rows
 from tui_agent.ui.canvas.text_lines import LONGEST_LINE
-from tui_agent.ui.diff.lines import Entry, Remark, count_spans
+from tui_agent.ui.diff.lines import DiffPart, Remark, count_spans
 from tui_agent.ui.transcript.blocks import ToolBlock, without_styling
 from tui_agent.ui.transcript.presenters import Background, Presenter
 
@@ -24,7 +24,7 @@ INDENT = 2
 SPINNER = "⠋⠙⠹⠸⠼⠴⠦⠧⠇⠏"
 
 
-def _preview(diffs: "Sequence[FileDiff]", expanded: bool, summary: str) -> list[Entry]:
+def _preview(diffs: "Sequence[FileDiff]", expanded: bool, summary: str) -> list[DiffPart]:
     from tui_agent.ui.diff.changes import preview
 
     entries = preview(diffs, expanded)
@@ -44,7 +44,7 @@ class ToolPresenter(Presenter):
         self._background = background
         self._changes = 0  # turns the spinner, which so needs no timer of its own
         self._output: Sequence[str | Remark] = ()
-        self._preview: list[Entry] = []
+        self._preview: list[DiffPart] = []
         self._previewed: tuple[Sequence[FileDiff], bool] = ((), False)
         self._children: dict[ToolBlock, ToolPresenter] = {}
         self._shown_children: list[ToolPresenter] = []
@@ -100,7 +100,7 @@ class ToolPresenter(Presenter):
         nested = sum(child.part_count() for child in self._shown_children)
         return 1 + nested + len(self._folded) + len(self._output) + len(self._preview)
 
-    def _entry(self, part: int) -> str | Entry | _Nested:
+    def _entry(self, part: int) -> str | DiffPart | _Nested:
         """Of a part after the heading: a line, or a child and its own part."""
         part -= 1
         for child in self._shown_children:
@@ -159,7 +159,7 @@ class ToolPresenter(Presenter):
             return
         self._previewed = wanted
 
-        def keep(entries: list[Entry]) -> None:
+        def keep(entries: list[DiffPart]) -> None:
             if self._previewed is wanted:
                 self._preview = entries
 
