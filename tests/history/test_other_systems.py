@@ -5,9 +5,14 @@ import errno
 import os
 import shutil
 import subprocess
+import tempfile
 
 import pytest
+from hypothesis import settings
+from hypothesis.stateful import run_state_machine_as_test
 
+from tests.history.test_any_sequence import Session
+from tests.reliability.size import sized
 from tests.support.project import Project
 from tui_agent.history.write.transaction import WriteError
 from tui_agent.workspace import system
@@ -100,6 +105,13 @@ def test_an_edit_in_another_case_keeps_the_name(folding):
     assert folding.tree().keys() == before.keys()
     folding.undo.undo()
     assert folding.tree() == before
+
+
+def test_any_sequence_loses_nothing_there_either(tmp_path, monkeypatch):
+    monkeypatch.setattr(tempfile, "tempdir", str(tmp_path))
+    size = settings(max_examples=sized(2, 20), stateful_step_count=25)
+    with ignoring_case(tmp_path):
+        run_state_machine_as_test(lambda: Session(hands=True), settings=size)
 
 
 @pytest.mark.parametrize("refusals", [2, 100])
