@@ -90,6 +90,16 @@ def test_a_rename_of_case_alone_is_undone_and_redone(folding, command):
     assert folding.tree() == after
 
 
+def test_a_command_that_spells_a_name_otherwise_is_undone(root):
+    with exfat(root), Project(root) as project:
+        project.save("src/a.txt", "a\n")
+        project.save("button.tsx", "button\n")
+        before = project.tree()
+        project.turn()
+        project.shell("echo more >> SRC/A.txt && rm Button.tsx")
+        assert len(project.undo.undo().changes) == 2 and project.tree() == before
+
+
 def test_a_name_that_the_user_has_taken_in_another_case_is_left(folding):
     folding.turn()
     folding.shell("rm src/button.tsx")
