@@ -96,7 +96,7 @@ def test_a_command_that_spells_a_name_otherwise_is_undone(root):
         project.save("button.tsx", "button\n")
         before = project.tree()
         project.turn()
-        project.shell("echo more >> SRC/A.txt && rm Button.tsx")
+        project.shell("rm SRC/A.txt Button.tsx")
         assert len(project.undo.undo().changes) == 2 and project.tree() == before
 
 

@@ -12,7 +12,7 @@ import pytest
 
 from tests.reliability.scenes import assert_sound
 from tests.reliability.size import sliced
-from tui_agent.text.decoding import TextFile, mark_of
+from tui_agent.text.decoding import TextFile, is_binary, mark_of
 
 # The last is Python's own test suite, which keeps files in many encodings on purpose.
 PACKAGES = ("pygments", "textual", "openai", "mypy", "hypothesis", "test")
@@ -54,7 +54,7 @@ def test_read_edit_and_undo_every_file(project, package, record_property):
 
         project.turn()
         read = project.call("read", path=path)
-        if not (read.ok and original):
+        if not original or is_binary(original):  # an image can be read, but not edited
             assert read.ok or read.error_info["code"] == "BINARY_FILE", (path, read.text)
             outcomes["binary or empty"] += 1
             continue

@@ -71,7 +71,8 @@ async def test_a_failing_disk_is_reported_and_the_next_undo_works(edited, monkey
         await user.sees_taken_back()
 
 
-async def test_a_commands_changes_are_previewed_and_can_be_left_out(project):
+async def test_unwitnessed_changes_are_previewed_and_can_be_left_out(project, monkeypatch):
+    monkeypatch.setenv("TUI_AGENT_WITNESS", "off")
     project.turn()
     project.shell("echo one > a.txt; echo two > b.txt")
     async with reviewing(project) as user:
@@ -150,3 +151,15 @@ async def test_rewind_before_any_turn_says_so(project):
     async with reviewing(project) as user:
         user.review.rewind()
         await user.sees("There is no turn to rewind to yet.")
+
+
+async def test_an_only_copy_is_shown_unticked_with_the_reason(project, tmp_path):
+    (tmp_path / "thesis.tex").write_text("years of work\n")
+    project.turn()
+    project.shell("mv ../thesis.tex .")
+    async with reviewing(project) as user:
+        user.review.take_back(take_back.undo())
+        await user.sees("It stays unless you tick it: it may be the only copy")
+        await user.follows_hint("Enter apply", "enter")
+        await user.sees_taken_back()
+    assert project.text("thesis.tex") == "years of work\n"
