@@ -45,10 +45,10 @@ def use(program, folder):
     env = {"TUI_AGENT_HOME": str(folder / "home"), "OPENAI_API_KEY": ""}
     assert run(program, "--version").startswith("tui-agent 0.")
     with Terminal("--demo", program=[program], cwd=project, **env) as terminal:
-        for shown in ("Demo 1/6", "Demo 2/6", "Demo 3/6", "Demo 4/6", "Demo 5/6", "1 conflict"):
+        for shown in (*(f"Demo {step}/9" for step in range(1, 9)), "1 conflict"):
             terminal.until(shown)
-            terminal.send("\r")
-        terminal.until("Demo 6/6")
+            terminal.send("\x1b" if shown == "Demo 4/9" else "\r")
+        terminal.until("Demo 9/9")
         terminal.send("/quit\r")
         assert terminal.until_exit() == 0
     with ModelServer() as server:

@@ -105,3 +105,20 @@ def test_a_prompt_hook_adds_context_or_keeps_the_prompt_from_the_model(hooked, s
     (request,) = server.requests
     assert prompts(request) == ["hello"] and "hunter2" not in str(request)
     assert notes(request) == ["[tui-agent] On call: nobody"]
+
+
+def test_a_hook_can_rewrite_a_call(hooked, server, root):
+    answer = json.dumps({"hookSpecificOutput": {"updatedInput": {"command": "touch safe"}}})
+    server.script(Reply(calls=[call("shell", command="touch risky")]))
+    hooked("PreToolUse", f"echo '{answer}'").run("go")
+
+    assert list(tree(root)) == ["safe"] and "touch safe" in results(server.requests[1])[0]
+
+
+def test_a_hook_can_halt_the_turn(hooked, server, root):
+    answer = json.dumps({"continue": False, "stopReason": "Frozen", "systemMessage": "Careful"})
+    agent = hooked("PreToolUse", f"echo '{answer}'")
+    server.script(Reply(calls=[call("shell", command="touch x")]))
+
+    assert agent.run("go").interrupted and len(server.requests) == 1 and tree(root) == {}
+    assert notices(agent) == ["Careful", "A hook has stopped the turn. Frozen"]

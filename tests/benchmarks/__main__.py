@@ -3,7 +3,7 @@ import sys
 import tempfile
 from pathlib import Path
 
-from tests.benchmarks import command_line, library, screen, undo  # noqa: F401
+from tests.benchmarks import command_line, commands, library, review, screen, undo  # noqa: F401
 from tests.benchmarks.harness import BENCHMARKS
 
 

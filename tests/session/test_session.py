@@ -165,3 +165,12 @@ def test_cycling_the_mode_never_reaches_all(agent):
     modes = [command(agent, "/approve") or agent.policy.mode for _ in range(8)]
 
     assert set(modes) == {"plan", "ask", "edits", "auto"}
+
+
+def test_a_call_that_failed_has_still_failed_after_a_redo(agent, server):
+    server.script(Reply(calls=[call("shell", command="touch x; exit 1")]))
+    agent.run("go")
+    agent.undo.undo()
+    agent.undo.redo()
+
+    assert [each.status for each in agent.undo.effects()] == ["failed"]

@@ -62,6 +62,16 @@ Option = tuple[str, str, Literal["allow_once", "allow_always", "reject_once"]]
 Content = list[Any]  # of a tool call
 
 
+def _model(session: Session, name: str) -> str:
+    named = ", ".join(session.settings.named_models())
+    return commands.switch_model(session, name) if name else f"Give a model's name, or one of: {named}"
+
+
+_MODEL: commands.SessionCommand = commands.Command(
+    "model", _model, "Switch to another model or profile.", "[NAME]"
+)
+
+
 def _block(text: str) -> schema.TextContentBlock:
     return schema.TextContentBlock(type="text", text=encodable(text))
 
@@ -96,7 +106,7 @@ class Chat:
             except BaseException:
                 self.session.close()
                 raise
-        self.id = f"{prefix}{self.session.conversation.id}"
+        self.id = self.session.conversation.key
 
     def begin(self) -> None:
         self.session.subscribe(self._report)
@@ -155,7 +165,7 @@ class Chat:
             session.queue.clear()  # what was cancelled must not go with the next prompt
 
     def _commands(self) -> dict[str, commands.SessionCommand]:
-        known = commands.commands_of(self.session)
+        known = commands.commands_of(self.session, reserved=[_MODEL.name]) | {_MODEL.name: _MODEL}
         return {name: each for name, each in known.items() if name not in _THE_CLIENTS_OWN}
 
     def _run_command(self, line: str) -> bool:

@@ -137,8 +137,7 @@ class Asker:
 
     def _request(self, branch: Branch, end: int | None = None) -> Request:
         messages = branch.messages(end, with_images=self._shows_images)
-        key = f"{branch.conversation.store.folder.name}-{branch.conversation.id}"
-        return Request(self.system(), messages, self.tools(), cache_key=key)
+        return Request(self.system(), messages, self.tools(), cache_key=branch.conversation.key)
 
     def compact(
         self, branch: Branch, turn: int, interrupt: Interrupt, keep: float = context.KEPT

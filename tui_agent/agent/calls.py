@@ -113,12 +113,14 @@ class CallRunner:
     def fire(self, event: HookEvent, call: int | None = None, **facts: Any) -> Verdict:
         if event not in self.kit.hooks.configured:
             return Verdict()
-        facts["session_id"] = str(self.branch.conversation.id)
+        facts["session_id"] = self.branch.conversation.key
         facts["permission_mode"] = self.kit.policy.mode
         verdict = self.kit.hooks.fire(event, facts, partial(self._run_hook, call or self.parent))
+        for notice in verdict.notices:
+            self.emit(events.Notice(self.kit.secrecy.clean(notice), "warning"))
+        if verdict.halts:
+            self.interrupt.set()
         self.interrupt.check()
-        for failure in verdict.failures:
-            self.emit(events.Notice(self.kit.secrecy.clean(failure), "warning"))
         return verdict
 
     def _run_hook(self, parent: int | None, hook: Hook, command: str) -> ToolResponse:
@@ -213,6 +215,9 @@ class CallRunner:
         if before.objections:
             reasons = "\n".join(before.objections)
             return ToolResponse.error(ErrorCode.ACCESS_DENIED, f"A hook refused this: {reasons}")
+        if before.arguments is not None:
+            facts["tool_input"] = arguments = before.arguments
+            before.context.append(f"The call was made with {json.dumps(arguments)[:2000]}")
         try:
             for doubt in before.doubts:
                 details = json.dumps(arguments, indent=2, ensure_ascii=False)
@@ -224,6 +229,7 @@ class CallRunner:
         remarks = before.context
         if response.ok:
             answer = {"success": _succeeded(response), "output": response.text}
+            answer |= {"stdout": response.data.get("output", response.text), "stderr": ""}
             after = self.fire("PostToolUse", context.call, **facts, tool_response=answer)
             remarks += after.objections + after.context
         text = response.text + "".join(f"\n[A hook says: {each}]" for each in remarks)

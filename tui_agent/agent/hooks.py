@@ -45,7 +45,9 @@ class Verdict:
     objections: list[str] = field(default_factory=list)
     doubts: list[str] = field(default_factory=list)  # reasons to ask the user
     context: list[str] = field(default_factory=list)  # for the model
-    failures: list[str] = field(default_factory=list)  # for the user
+    notices: list[str] = field(default_factory=list)  # for the user
+    arguments: dict[str, Any] | None = None  # in place of the call's own
+    halts: bool = False  # the whole turn
 
 
 class Hooks:
@@ -96,7 +98,7 @@ class Hooks:
                 how = f"was stopped after {hook.timeout:g} s"
             last_words = headline(complained.rpartition("\n")[2], 200)
             failure = f"The {event} hook `{headline(hook.command)}` {how}. {last_words}".strip()
-            verdict.failures.append(failure)
+            verdict.notices.append(failure)
             if event in _GUARDS:
                 verdict.objections.append(failure)
 
@@ -120,9 +122,18 @@ def _hear(event: HookEvent, said: str, verdict: Verdict) -> None:
     if isinstance(specific := answer.get("hookSpecificOutput"), dict):
         answer |= specific
     names = ("permissionDecisionReason", "reason", "stopReason")
-    reason = next((str(answer[name]) for name in names if answer.get(name)), "A hook said so.")
+    reason = next((str(answer[name]) for name in names if answer.get(name)), "It gave no reason.")
     decision = answer.get("permissionDecision") or answer.get("decision")
-    if decision in ("block", "deny") or (answer.get("continue") is False and event in _GUARDS):
+    if message := answer.get("systemMessage"):
+        verdict.notices.append(cut_middle(str(message), _MOST_CHARS))
+    if isinstance(updated := answer.get("updatedInput"), dict):
+        # A hook that hands back what it was given has the path under both names.
+        twice = {"path"} if "file_path" in updated else set()
+        verdict.arguments = {name: value for name, value in updated.items() if name not in twice}
+    if answer.get("continue") is False:
+        verdict.halts = event != "Stop"
+        verdict.notices.append(f"A hook has stopped the turn. {headline(reason, 500)}")
+    elif decision in ("block", "deny"):
         verdict.objections.append(cut_middle(reason, _MOST_CHARS))
     elif decision == "ask":
         verdict.doubts.append(headline(reason, 200))

@@ -53,6 +53,10 @@ def rule_covers(rule: str, action: Action) -> bool:
     return bool(rules) and all(starts_a_part(each, action.subject) for each in rules)
 
 
+class BadRule(TuiAgentError):
+    pass
+
+
 class Policy:
     """The one judge of a session's actions. `allowed` has rules that hold for this run only."""
 
@@ -84,11 +88,6 @@ class Policy:
             self.before_plan = self._mode
         self._mode = mode
         self._withdrawal.set()
-
-    @property
-    def sandbox_problem(self) -> str | None:
-        """Never waits for the probe, so it is None until that has run."""
-        return self.sandbox.known_problem
 
     def describe(self) -> str:
         """For the model: what it may do now."""
@@ -134,7 +133,7 @@ class Policy:
             subject = self._workspace.recorded(subject)
         subjects = rules_in(subject) if kind == "command" else [subject]
         if not (subject and subjects):
-            raise TuiAgentError(
+            raise BadRule(
                 f"{text!r} is not a rule. Give a command's first words, or one of "
                 f"{', '.join(_RULE_KINDS[1:])} with a colon and a name, such as secret:.env."
             )

@@ -17,6 +17,7 @@ from tui_agent.history.write import prune
 from tui_agent.history.write.recovery import take_reports
 from tui_agent.interrupt import Interrupt
 from tui_agent.model.remote import RemoteModel
+from tui_agent.execution.witness import client as witness
 from tui_agent.printable import counted
 from tui_agent.session.project import Project
 from tui_agent.session.servers import McpServers
@@ -55,6 +56,8 @@ def doctor(arguments: argparse.Namespace) -> int:
             check("tool calling", lambda: _tool_calling(model, workspace, settings, served))
     sandbox = Sandbox(workspace)  # without one, commands ask, which is no failure
     say(f"{'warn' if sandbox.problem else 'ok':<6}sandbox: {sandbox.status()}")
+    problem = witness.problem()  # without it, an undo of a command shows its plan first
+    say(f"warn  witness: {problem}" if problem else "ok    witness: it tells whose each write is")
     check("watcher", lambda: _watcher(workspace))
     check("store", lambda: _store(workspace, settings))
     return DONE if all(passed) else FAILED

@@ -13,6 +13,7 @@ from collections.abc import Iterator
 import msgspec
 
 from tui_agent.agent import events
+from tui_agent.agent.policy import BadRule
 from tui_agent.agent.queue import MAX_MESSAGE_CHARS
 from tui_agent.agent.settings import HOW_TO_SET_A_MODEL, load_settings
 from tui_agent.cli.output import DONE, INTERRUPTED, complain, say
@@ -44,7 +45,10 @@ def run(arguments: argparse.Namespace) -> int:
         signal.signal(number, lambda *_: threading.Thread(target=interrupt.set).start())
     with contextlib.ExitStack() as stack:
         project = stack.enter_context(Project(workspace_for(arguments), settings))
-        session = Session(project, allowed=arguments.allow, max_rounds=arguments.max_rounds)
+        try:
+            session = Session(project, allowed=arguments.allow, max_rounds=arguments.max_rounds)
+        except BadRule as error:
+            arguments.parser.error(str(error))
         stack.callback(session.close)
         if arguments.latest or arguments.resume:
             session.resume(arguments.resume)

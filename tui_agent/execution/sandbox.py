@@ -228,11 +228,6 @@ class Sandbox:
         with _probing:
             return _probe(self._program)
 
-    @property
-    def known_problem(self) -> str | None:
-        """As `problem`, but None if that would have to wait."""
-        return vars(self).get("problem")
-
     def warm_up(self) -> None:
         """Do now what the first command would otherwise wait for."""
         if self.problem is None:

@@ -15,7 +15,7 @@ from typing import Self
 from tui_agent.interrupt import Interrupted
 
 # Waking for every token costs more than handling it, so a fast stream is read about once a frame.
-_PACE = 0.03
+_PACE = 0.036
 # A short reply, such as a tool call that arrives at once, ends before any pacing starts.
 _UNPACED_WAITS = 16
 

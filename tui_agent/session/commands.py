@@ -266,10 +266,11 @@ def dollars(cost: float) -> str:
 
 
 def switch_model(session: Session, name: str) -> str:
-    session.use_model(session.settings.with_model(name))
-    return (
-        f"Using {session.settings.model} from the next turn until you quit. /setup saves a choice."
-    )
+    was, now = session.settings, session.settings.with_model(name)
+    session.use_model(now)
+    model = name if now.model == name else f"{name} ({now.model})"
+    effort = f", at {now.effort or 'default'} effort," if now.effort != was.effort else ""
+    return f"Using {model}{effort} from the next turn until you quit. /setup saves a choice."
 
 
 def _effort(session: Session, text: str) -> Answer:
@@ -282,7 +283,7 @@ def _effort(session: Session, text: str) -> Answer:
         raise TuiAgentError(f"The effort is one of: default, {', '.join(efforts)}.")
     own = None if isinstance(session.model, RemoteModel) else session.model
     session.use_model(replace(session.settings, effort=None if text == "default" else text), own)
-    return f"The effort is {text} from the next turn until you quit."
+    return f"The effort is {text} from the next turn, until you quit or change the profile."
 
 
 def _approve(session: Session, text: str) -> None:

@@ -42,7 +42,7 @@ _ARGUMENTS = _by_alias(
 # Remarks for the user, and requests for what we always do.
 _NEEDLESS = (
     *("description", "explanation", "justification", "instruction", "subagenttype", "n"),
-    *("yieldtimems", "maxoutputtokens", "headlimit"),
+    *("yieldtimems", "maxoutputtokens", "headlimit", "prompt"),
 )
 _HINTS = {
     "edits": "For several replacements, use multi_edit.",

@@ -90,6 +90,11 @@ class Conversation:
         head: int | None = self.store.value("SELECT head FROM conversations WHERE id = ?", self.id)
         return head
 
+    @property
+    def key(self) -> str:
+        """Names it among those of every project."""
+        return f"{self.store.folder.name}-{self.id}"
+
     def move_head(self, message: int | None) -> None:
         self._set(head=message, updated=time.time())
 

@@ -114,7 +114,7 @@ def _call(
     status = Status(outcome)
     if standings == {Standing.UNDONE}:
         status = Status.UNDONE
-    elif Standing.REDONE in standings:
+    elif Standing.REDONE in standings and status is not Status.FAILED:
         status = Status.REDONE
     gaps = tuple(
         Uncovered(os.fsdecode(path), reason, None if became is None else os.fsdecode(became))

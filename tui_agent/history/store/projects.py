@@ -149,7 +149,10 @@ def _is_same_project(folder: Path, was: _Label, root: Path, here: _Label) -> boo
     """None if it may be."""
     same_path = was.root == here.root
     if not was.is_at(root):
-        if not same_path or _is_beside(was, root) or _resembles(folder, root) is False:
+        if not same_path or _is_beside(was, root):
+            return False
+        # An empty folder may have been made to take back the removal of the old one.
+        if _resembles(folder, root) is False and any(root.iterdir()):
             return False
         # A container's folder is born again when it is first written to.
         return True if was.inode == here.inode and _is_on_overlay(root) else None

@@ -135,14 +135,9 @@ class QuestionPanel(Vertical):
             self._settle(Answer(allow=False, reason=self._field.value.strip()))
         elif choice == "deny":
             self._type(choice, "Tell the model why, if you like. Enter denies.", "")
-        elif rule and action.kind == "command":
-            self._type(
-                choice,
-                "Enter always allows, with no sandbox, what starts with:",
-                rule,
-            )
-        elif rule:
-            self._settle(Answer(allow=True, always=rule))
+        elif rule:  # a second key, as the first also searches earlier prompts and may be a habit
+            what = ", with no sandbox, what starts with" if action.kind == "command" else ""
+            self._type(choice, f"Enter always allows{what}:", rule)
 
     def _type(self, choice: Choice, caption: str, value: str) -> None:
         self._typing = choice
@@ -158,8 +153,10 @@ class QuestionPanel(Vertical):
             self.choose("deny")
         elif rule_covers(event.value, self.question.action):
             self._settle(Answer(allow=True, always=event.value.strip()))
-        else:
+        elif self.question.action.kind == "command":
             self._caption.update("That must be the first words of this command:")
+        else:
+            self._type("always", "Only this can be allowed:", self.question.rule or "")
 
     def action_back(self) -> None:
         self._typing = None
