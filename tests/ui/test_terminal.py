@@ -9,11 +9,13 @@ import shutil
 import subprocess
 import sys
 import threading
+from types import SimpleNamespace
 
 import pytest
 
 from tests.support.model_server import Reply, call
 from tests.support.terminal import PROGRAM, Terminal
+from tui_agent.ui import window
 from tui_agent.ui.clipboard import PasteGuard
 
 READY = "Instructions"
@@ -58,6 +60,30 @@ def test_scrolling_writes_only_the_new_rows_and_shows_what_a_repaint_would(serve
         terminal.until(lambda: terminal.cells[:37] == scrolled)
 
         assert min(written) < 2000  # a repaint takes over 10,000
+
+
+def test_a_change_of_theme_reaches_every_cell(root):
+    with Terminal(cwd=root, COLORTERM="truecolor") as terminal:
+        terminal.until(READY)
+        terminal.send("/theme light\ra\nb")
+
+        def papers():
+            return {getattr(cell, "bg", cell) for row in terminal.cells for cell in row}
+
+        terminal.until(lambda: re.search(r"› a\s+b", terminal.screen))
+        terminal.until(lambda: "fcfcfb" in papers() and not papers() & {"16181d", "default"})
+
+
+def test_a_long_turn_notifies_where_the_terminal_never_tells_of_the_focus(monkeypatch):
+    now, written = [0.0], []
+    monkeypatch.setattr(window, "time", SimpleNamespace(monotonic=lambda: now[0]))
+    for may_ring, seconds, notifies in [(True, 3, False), (True, 30, True), (False, 30, False)]:
+        written.clear()
+        shown = window.Window(written.append, may_ring=may_ring)
+        shown.set_name("shop")
+        now[0] += seconds
+        shown.work_ended("failed")
+        assert ("\x1b]9;tui-agent, shop: failed\a\a" in written) == notifies
 
 
 def test_ctrl_z_returns_to_the_shell_and_fg_restores_everything(root):

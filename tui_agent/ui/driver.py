@@ -20,7 +20,7 @@ from tui_agent.session.replay import replay
 from tui_agent.session.session import Busy, QueueReturned, Reloaded, Session, SettingsChanged
 from tui_agent.session.take_back import Decider, TakeBack
 from tui_agent.ui.commands import SlashCommands
-from tui_agent.ui.feed import Feed, Shown, Spent
+from tui_agent.ui.feed import Feed, Replayed, Spent
 from tui_agent.ui.frames import Frames
 from tui_agent.ui.input.completions import MOST_SHOWN, Suggestion
 from tui_agent.ui.main_screen import MainScreen
@@ -145,15 +145,15 @@ class Driver:
             in_turn = usage(event.turn) if isinstance(event, events.UsageCounted) else Usage()
             self._frames.put(Spent(usage(), in_turn))
         if isinstance(event, Reloaded):
-            event = Shown(blocks_of(self.session.store, replay(self.session.branch)))
-        self._frames.put(event, urgent=urgent or isinstance(event, Shown))
+            event = Replayed(blocks_of(self.session.store, replay(self.session.branch)))
+        self._frames.put(event, urgent=urgent or isinstance(event, Replayed))
 
     def _draw(self, batch: list[events.Event]) -> None:
         if not self.screen.is_running:
             return
         self._feed.draw(batch)
         kinds = set(map(type, batch))
-        if kinds & {Shown, SettingsChanged}:
+        if kinds & {Replayed, SettingsChanged}:
             self.screen.run_worker(self.orient)  # type: ignore[arg-type]
         if events.CallFinished in kinds:  # a command may have switched the branch
             self._follow_place()

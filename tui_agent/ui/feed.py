@@ -23,7 +23,7 @@ _ACTIVITIES: dict[type[events.Event], str] = {
 }
 
 
-class Shown(events.Event, frozen=True):
+class Replayed(events.Event, frozen=True):
     """The whole transcript as it now is, in order with the agent's own events."""
 
     blocks: list[Block]
@@ -73,7 +73,7 @@ class Feed:
         match event:
             case Busy(busy):
                 self._set_busy(busy)
-            case Shown(blocks):
+            case Replayed(blocks):
                 self._changed.clear()
                 self._screen.transcript.replace_all(blocks or [self._screen.welcome])
                 self._screen.offer_plan(False)

@@ -7,7 +7,6 @@ from typing import TYPE_CHECKING, ClassVar, Literal, Protocol
 
 from textual.app import ComposeResult
 from textual.binding import BindingType
-from textual.containers import Horizontal, Vertical
 from textual.notifications import SeverityLevel
 from textual.screen import Screen
 from textual.widget import Widget
@@ -64,6 +63,10 @@ class Engine(Protocol):
     async def run_command(self, line: str) -> None: ...
 
 
+class _Box(Widget):
+    BLANK = True  # as for `Panes`: Textual would style it again for every key
+
+
 class MainScreen(Screen[None]):
     BLANK = True  # as for `Panes`
     AUTO_FOCUS = "Composer"
@@ -96,9 +99,9 @@ class MainScreen(Screen[None]):
         yield self.panes
         yield self._queue_view
         yield self.completions
-        with Vertical(id="bottom"):
+        with _Box(id="bottom"):
             yield self.status
-            yield Horizontal(Static("›", id="prompt-mark"), self.composer, id="input")
+            yield _Box(Static("›", id="prompt-mark"), self.composer, id="input")
             yield KeyHints()
 
     def on_mount(self) -> None:
