@@ -156,7 +156,7 @@ async def test_a_tool_shows_what_matters_in_each_state() -> None:
         await user.sees("line 7")
 
 
-async def test_small_diffs_are_inline_and_large_ones_wait_to_be_expanded() -> None:
+async def test_small_diffs_are_inline_and_large_ones_show_their_start() -> None:
     small, large = ToolBlock("edit", "app.py", "ok"), ToolBlock("shell", "make", "ok")
     view = holding(small, large)
     async with viewing(view, (80, 40)) as user:
@@ -166,7 +166,7 @@ async def test_small_diffs_are_inline_and_large_ones_wait_to_be_expanded() -> No
         view.changed(large)
         await user.sees("1 + timeout = 30")
         await user.sees("M out.txt")
-        assert "generated" not in user.screen
+        assert " 1 + generated" in user.screen and "20 + generated" not in user.screen
         await user.presses("end", "enter")
         await user.sees("20 + generated")
 
