@@ -64,7 +64,9 @@ Content = list[Any]  # of a tool call
 
 def _model(session: Session, name: str) -> str:
     named = ", ".join(session.settings.named_models())
-    return commands.switch_model(session, name) if name else f"Give a model's name, or one of: {named}"
+    return (
+        commands.switch_model(session, name) if name else f"Give a model's name, or one of: {named}"
+    )
 
 
 _MODEL: commands.SessionCommand = commands.Command(

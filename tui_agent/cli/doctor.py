@@ -11,13 +11,13 @@ from tui_agent.cli.output import DONE, FAILED, say
 from tui_agent.cli.place import workspace_for
 from tui_agent.errors import TuiAgentError
 from tui_agent.execution.sandbox import Sandbox
+from tui_agent.execution.witness import client as witness
 from tui_agent.history.observe.opening import open_store
 from tui_agent.history.store import blobs
 from tui_agent.history.write import prune
 from tui_agent.history.write.recovery import take_reports
 from tui_agent.interrupt import Interrupt
 from tui_agent.model.remote import RemoteModel
-from tui_agent.execution.witness import client as witness
 from tui_agent.printable import counted
 from tui_agent.session.project import Project
 from tui_agent.session.servers import McpServers
