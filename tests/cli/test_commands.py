@@ -1,4 +1,5 @@
 import json
+import os
 import subprocess
 import sys
 import time
@@ -218,3 +219,16 @@ def test_a_run_fails_at_its_limit_of_rounds(root, server):
     assert (done.returncode, len(server.requests)) == (1, 2) and "2 rounds" in done.stderr
     assert json.loads(done.stdout.splitlines()[-1])["outcome"] == "failed"
     assert prompts(server.requests[0])[0].startswith("Review the changes")
+
+
+@pytest.mark.parametrize(
+    ("line", "offered"), [("tui-agent re", "redo revert"), ("tui-agent run --approve p", "plan")]
+)
+def test_bash_completes_commands_and_choices(line, offered):
+    script = f"""eval "$(tui-agent completions bash)"
+        COMP_LINE='{line}' COMP_POINT={len(line)} COMP_TYPE=9
+        $(complete -p tui-agent | sed 's/.*-F //') 2> /dev/null
+        echo ${{COMPREPLY[@]}}"""
+    env = {**os.environ, "PATH": f"{os.path.dirname(sys.executable)}:{os.environ['PATH']}"}
+
+    assert subprocess.check_output(["bash", "-c", script], env=env, text=True).strip() == offered

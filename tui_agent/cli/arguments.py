@@ -24,6 +24,11 @@ def _number(text: str) -> int:
     return int(text)
 
 
+class _Print(argparse.Action):
+    def __call__(self, parser: argparse.ArgumentParser, *_: Any, **__: Any) -> NoReturn:
+        parser.error("to answer one prompt without the screen, use: tui-agent run PROMPT")
+
+
 def _turn_or_start(text: str) -> int:
     return 0 if text == "0" else _number(text)
 
@@ -53,13 +58,14 @@ def _add_agent_options(to: argparse.ArgumentParser, default: object) -> None:
     _add_mode_and_model(to, default)
     which = to.add_mutually_exclusive_group().add_argument
     which(
+        "-c",
         "--continue",
         dest="latest",
         action="store_true",
         default=default,
         help="go on with the latest conversation",
     )
-    which("--resume", metavar="ID", type=_number, default=default, help="go on with this one")
+    which("-r", "--resume", metavar="ID", type=_number, default=default, help="go on with this one")
 
 
 def _add_take_back_options(to: argparse.ArgumentParser) -> None:
@@ -91,6 +97,7 @@ def parser() -> argparse.ArgumentParser:
     _add_agent_options(top, None)
     top.add_argument("--demo", action="store_true", help="a guided tour with a scripted model")
     top.add_argument("--version", action=_Version, nargs=0, help="print the version")
+    top.add_argument("-p", "--print", action=_Print, nargs="?", help=argparse.SUPPRESS)
     commands = top.add_subparsers(title="commands", metavar="COMMAND")
 
     def command(name: str, handler: str, purpose: str) -> argparse.ArgumentParser:
@@ -154,4 +161,6 @@ def parser() -> argparse.ArgumentParser:
     show.add_argument("hash", metavar="HASH", help="four or more of its digits")
     command("doctor", "doctor:doctor", "check the settings, the server, the watcher and the store")
     command("gc", "browse:gc", "drop the history that is over its budgets")
+    completions = command("completions", "main:completions", "print a shell's completion script")
+    completions.add_argument("shell", choices=("bash", "zsh", "fish", "powershell"))
     return top

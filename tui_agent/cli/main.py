@@ -18,7 +18,12 @@ def main(argv: Sequence[str] | None = None) -> int:
     for stream in (sys.stdout, sys.stderr):
         if isinstance(stream, io.TextIOWrapper):
             stream.reconfigure(errors="replace")  # the terminal may not speak UTF-8
-    arguments: argparse.Namespace = parser().parse_args(argv)
+    grammar = parser()
+    if "_ARGCOMPLETE" in os.environ:  # a shell is asking for completions
+        import argcomplete
+
+        argcomplete.autocomplete(grammar)
+    arguments: argparse.Namespace = grammar.parse_args(argv)
     defer_openai_types()
     module, function = arguments.handler.split(":")
     try:
@@ -33,6 +38,13 @@ def main(argv: Sequence[str] | None = None) -> int:
         return FAILED
     except KeyboardInterrupt:
         return INTERRUPTED
+
+
+def completions(arguments: argparse.Namespace) -> int:
+    from argcomplete.shell_integration import shellcode
+
+    print(shellcode(["tui-agent"], shell=arguments.shell))
+    return DONE
 
 
 def serve_acp(arguments: argparse.Namespace) -> int:
