@@ -2,7 +2,9 @@
 
 import contextlib
 import sqlite3
+import subprocess
 import sys
+from dataclasses import replace
 
 import pytest
 
@@ -136,6 +138,33 @@ def test_when_nobody_else_writes_all_of_it_is_the_commands(project):
         "exec 3> ../made; mv ../made .; sleep 0.1; echo late >&3",
     ]:
         assert set(changes_by(project, command).values()) == {("witnessed",)}, command
+
+
+def test_a_sandboxed_commands_very_first_write_is_its_own_also_when_interrupted(project, root):
+    # The sandbox mounts these first, at a time when the workspace has another path.
+    subprocess.run(["git", "init", "-q"], cwd=root, check=True)
+    project.save(".env", "KEY=secret\n")
+    project.turn()
+    with sandboxed(project) as context:
+        for n in range(5):
+            project.call("shell", command=f"echo 1 > ended{n}", context=context)
+            escape = Interrupt()
+            stopping = replace(context, interrupt=escape, on_output=lambda _, e=escape: e.set())
+            project.call("shell", command=f"echo 1 | tee stopped{n}; sleep 60", context=stopping)
+
+    names = [f"{how}{n}" for how in ("ended", "stopped") for n in range(5)]
+    assert origins(project) == {name: ["witnessed"] for name in names}
+
+
+def test_a_folder_that_is_also_mounted_elsewhere_is_known_under_both_names(project, root):
+    if subprocess.run("unshare -rm true", shell=True, capture_output=True).returncode:
+        pytest.skip("user namespaces are not available")
+    for folder in ("../whole", "../part", "src"):
+        (root / folder).mkdir()
+    mounts = "mount --bind . ../whole; mount --bind src ../part"
+    writes = ": > ../whole/a; : > b; rm -f ../part/none; : > src/c; : > ../whole/src/d"
+    changes = changes_by(project, f"unshare -rm sh -c '{mounts}; {writes}'")
+    assert changes == dict.fromkeys(("a", "b", "src/c", "src/d"), ("witnessed",))
 
 
 def test_a_flood_of_small_writes_stays_the_commands(project):

@@ -22,6 +22,7 @@ from tui_agent.workspace.paths import Workspace, ancestors
 _CREATING = os.O_WRONLY | os.O_CREAT | os.O_TRUNC
 _NO_REPLACE, _EXCHANGE = 1, 2
 _MOST_LINKS = 40
+_MOST_FOLDERS = 64  # to climb, in search of the workspace under another name
 # The call itself will fail with these too.
 _HOPELESS = (errno.ENOENT, errno.ENOTDIR, errno.EACCES, errno.ELOOP, errno.EFAULT, errno.ESRCH)
 
@@ -41,10 +42,12 @@ class Writes:
         self._shapes = kernel.shapes(kernel.MACHINE)
         # By device and inode: a covered folder's path and a slash, or the uncovered one above it.
         self._folders: dict[tuple[int, int], tuple[str | None, str | None]] = {}
+        self._outside: set[tuple[str, tuple[int, int]]] = set()
         self._skipped: dict[str, bool] = {}
 
     def forget_places(self) -> None:
         self._folders.clear()
+        self._outside.clear()
         self._ledger.folders_moved = False
 
     def forget_coverage(self) -> None:
@@ -147,8 +150,15 @@ class Writes:
                 base, name = above, os.readlink(seen_as)
                 continue
             found = os.stat(above)
-            if (known := self._folders.get(key := (found.st_dev, found.st_ino))) is None:
-                known = self._folders[key] = self._meet(command, above, found)
+            key = found.st_dev, found.st_ino
+            if (known := self._folders.get(key)) is None:
+                # A folder that is outside by one way to it may be inside by another.
+                if (above, key) in self._outside or not (
+                    known := self._meet(command, above, found)
+                ):
+                    self._outside.add((above, key))
+                    return _Place(seen_as, status, None)
+                self._folders[key] = known
             folder, uncovered = known
             if last in REGENERATED_MARKERS:
                 self.forget_coverage()
@@ -157,12 +167,16 @@ class Writes:
 
     def _meet(
         self, command: Command, seen_as: str, found: os.stat_result
-    ) -> tuple[str | None, str | None]:
-        real = os.path.join(_real_path(seen_as), "")
-        # A sandbox may show something else at the workspace's path.
-        if not real.startswith(self._prefix) or not os.path.samestat(found, os.stat(real)):
-            return None, None
-        folder = real[len(self._prefix) : -1]
+    ) -> tuple[str | None, str | None] | None:
+        if (folder := self._recorded(seen_as, found)) is None:
+            return None
+        try:
+            return self._enter(command, folder)
+        except OSError:  # the write may yet succeed, and must not then pass for the user's
+            command.is_vouched_for = False
+            raise
+
+    def _enter(self, command: Command, folder: str) -> tuple[str | None, str | None]:
         for above in reversed([folder, *ancestors(folder)] if folder else []):
             if above not in self._skipped:
                 status = os.lstat(self._prefix + above)
@@ -171,6 +185,18 @@ class Writes:
                 return None, None if is_cache(folder) else above
         self._ledger.watch(folder, command)
         return folder and f"{folder}/", None
+
+    def _recorded(self, seen_as: str, found: os.stat_result) -> str | None:
+        """The folder's path, by what it is: a mount may give it another, or its own to another."""
+        real = os.path.join(_real_path(seen_as), "")
+        with contextlib.suppress(FileNotFoundError):
+            if real.startswith(self._prefix) and os.path.samestat(found, os.stat(real)):
+                return real[len(self._prefix) : -1]
+        names, root = real.split("/")[:-1], os.stat(self._prefix)
+        for depth in range(min(len(names), _MOST_FOLDERS)):
+            if os.path.samestat(os.stat(seen_as + "/.." * depth), root):
+                return "/".join(names[len(names) - depth :])
+        return None
 
     # What it does
 
