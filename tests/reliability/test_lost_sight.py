@@ -138,5 +138,6 @@ def test_a_command_that_deletes_the_workspace_can_be_reverted(project):
     assert "was moved or deleted" in response.text
     project.root.mkdir()
     project.restart()
+    project.undo.confirm_project()  # the new folder might be another project's
     project.undo.revert(turn, [""])
     assert project.tree() == before
