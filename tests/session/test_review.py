@@ -9,6 +9,7 @@ from tui_agent.errors import TuiAgentError
 from tui_agent.history.log import journal
 from tui_agent.history.log.notes import Notes, version_of
 from tui_agent.history.observe.scan import scan_everything
+from tui_agent.history.undo.plan import NothingToDo
 from tui_agent.session.review import Lines, Refusal, ReviewedFile, revert_lines, revert_reformatting
 from tui_agent.session.scopes import Scopes
 from tui_agent.session.take_back import carry_out
@@ -154,6 +155,14 @@ def test_a_formatters_noise_is_hidden_and_reverted_but_not_mine(project):
     assert project.text("a.py") == "a=1\nb = 20\n\n\n\nc = 3\n"
 
 
+def test_half_of_a_rewrapping_is_never_reverted(project):
+    project.save("a.py", "x = a + b\n")
+    project.turn()
+    project.write("a.py", "x = (\n    a\n    + b\n    + c\n    + d\n)\n")
+    with pytest.raises(Refusal, match="only reformat"):
+        revert_reformatting(project.store, scope_of(project))
+
+
 def test_a_hunk_is_taken_from_an_earlier_attempt(edited):
     edited.undo.undo()
     edited.turn("Second, again")
@@ -189,7 +198,7 @@ def test_no_revert_takes_a_line_of_mine(project, seed):
     for hunk in (0, -1, None):
         try:
             revert(project, hunk=hunk)
-        except Refusal:
+        except (Refusal, NothingToDo):
             continue
         assert mine() >= kept
     assert not [line for line in project.text("f").splitlines() if line[:1].isdigit()]

@@ -18,6 +18,7 @@ def split(name, old, new):
         ("a.py", "f(a)\n", "f(\n    a,\n)\n"),
         ("a.py", "x = [a,\n    b,\n    c]\n", "x = [\n    a,\n    b,\n    c,\n]\n"),
         ("a.py", "if a and \\\n  b:\n    c\n", "if (\n    a\n    and b\n):\n    c\n"),
+        ("a.py", "x = f(\n    a\n)\n", "x = (\n    f(\n        a\n    )\n)\n"),
         ("a.py", "from a import b, c\n", "from a import (\n    b,\n    c,\n)\n"),
         ("a.py", "a #note\ndef f(): ...\n", "a  # note\n\n\ndef f(): ...\n"),
         ("a.py", "a = 1\nb = 2\n", "a = 1\r\nb = 2\r\n"),

@@ -30,7 +30,7 @@ from tui_agent.session.take_back import TakeBack
 from tui_agent.text.decoding import decode, is_binary, mark_of
 from tui_agent.text.diff import Hunk, diff_lines, lines_after_mark
 from tui_agent.text.merge import share_an_encoding
-from tui_agent.text.reformat import split_by_meaning
+from tui_agent.text.reformat import means_the_same, split_by_meaning
 from tui_agent.text.versions import ABSENT, FileDiff, Kind, digest
 from tui_agent.workspace.disk import Disk
 from tui_agent.workspace.paths import parent
@@ -87,8 +87,7 @@ class ReviewedFile:
         self.all_hunks = self.hunks = diff_lines(*self._texts) if self._is_text else []
         self.reformatting: list[Hunk] = []
         if hides_reformatting and self.hunks and self.diff.old and self.diff.new:
-            old, new = (decode(side).split("\n") for side in (self.diff.old, self.diff.new))
-            old, new = ([line + "\n" for line in side] for side in (old, new))
+            old, new = _decoded_lines(self.diff.old), _decoded_lines(self.diff.new)
             self.hunks, self.reformatting = split_by_meaning(self.diff.path, old, new, self.hunks)
             self.all_hunks = sorted(self.hunks + self.reformatting, key=_place)
 
@@ -312,6 +311,10 @@ class ReviewedFile:
         return [FileDiff(diff.path, diff.after, diff.before, diff.new, diff.old)]
 
 
+def _decoded_lines(data: bytes) -> list[str]:
+    return [line + "\n" for line in decode(data).split("\n")]
+
+
 def _place(hunk: Hunk) -> tuple[int, int]:
     return hunk.old_start, hunk.new_start
 
@@ -404,15 +407,17 @@ def revert_reformatting(store: Store, scope: Scope) -> TakeBack:
     reversals = []
     for index in range(len(scope.diffs)):
         file = ReviewedFile(store, scope, index, hides_reformatting=True)
-        if file.reformatting:
-            with contextlib.suppress(Refusal):
-                # Half of a rewrapped statement would not be a statement.
-                whole = [
-                    hunk
-                    for hunk in file.reformatting
-                    if file.revertible(hunk) == len(Lines.of([hunk]))
-                ]
-                reversals.append(file.reversal(Lines.of(whole)))
+        whole = [
+            hunk for hunk in file.reformatting if file.revertible(hunk) == len(Lines.of([hunk]))
+        ]
+        with contextlib.suppress(Refusal):
+            reversal = file.reversal(Lines.of(whole)) if whole else Reversal()
+            # Part of a rewrapped statement may be the user's, and half of one is no statement.
+            reversals += [
+                reversal
+                for diff in reversal.diffs
+                if means_the_same(diff.path, _decoded_lines(diff.old), _decoded_lines(diff.new))
+            ]
     if not reversals:
         raise Refusal("None of the agent's changes here only reformat.")
     title = f"Revert the reformatting of {counted(len(reversals), 'file')}"

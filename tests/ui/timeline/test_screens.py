@@ -51,7 +51,7 @@ async def timeline(user):
 
 
 async def preview(user):
-    user.review.take_back(take_back.undo())
+    user.review.take_back(take_back.revert(3))
     await user.sees("Enter apply")
     await user.presses("down")
     await user.sees("timeout = 5")
@@ -68,7 +68,6 @@ async def overlap(user):
     project.save("net/client.py", project.text("net/client.py").replace("30", "60"))
     project.save("README.md", b"\0binary now")
     user.review.take_back(take_back.undo())
-    await user.follows_hint("Enter apply", "enter")
     await user.follows_hint("] next file", "]")
     await user.sees("Result: hunk by hunk")
 

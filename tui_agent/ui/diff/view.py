@@ -229,7 +229,7 @@ class DiffView(LineView):
         for index, outline in self.document.files.items():
             if not isinstance(outline, DiffOutline):
                 continue
-            has_two_sides = bool(outline.changes.old.text and outline.changes.new.text)
+            has_two_sides = bool(outline.changes.added and outline.changes.removed)
             suits = width >= SIDE_BY_SIDE_WIDTH and has_two_sides
             wanted = suits if self._side_by_side is None else self._side_by_side
             if wanted != outline.side_by_side:

@@ -9,7 +9,6 @@ from textual.message import Message
 from textual.widget import Widget
 
 from tui_agent.errors import TuiAgentError
-from tui_agent.history.log.words import headline
 from tui_agent.interrupt import Interrupt, Interrupted
 from tui_agent.printable import counted
 from tui_agent.session.bisect import CANNOT_TELL, Bisection, Finding, Probe
@@ -57,7 +56,7 @@ class BisectPanel(Widget):
         """In place of any earlier search."""
         self.close()
         self._search, self.display = Interrupt(), True
-        self._words.say(f"Bisect `{headline(command, 40)}`: starting")
+        self._words.say("Bisect · starting…")
         self._offer({"close": self.close})
         self.run_worker(self._run(command, self._search), description="Bisect")
 
@@ -76,7 +75,7 @@ class BisectPanel(Widget):
         def show_progress(news: list[Probe]) -> None:
             probes.extend(news)
             if self._search is search:
-                self._words.say(_progress(command, probes))
+                self._words.say(_progress(probes))
 
         bisection = Bisection(
             session.conversation,
@@ -133,9 +132,9 @@ class BisectPanel(Widget):
             self._host.say(str(error), "error")
 
 
-def _progress(command: str, probes: list[Probe]) -> str:
+def _progress(probes: list[Probe]) -> str:
     ended = [probe for probe in probes if probe.exit_code is not None]
     said = [f"{p.where}: {_VERDICTS.get(p.exit_code or 0, 'fails')}" for p in ended[-1:]]
     if probes[-1].exit_code is None:
         said.append(f"run {len(ended) + 1}, {probes[-1].where}…")
-    return f"Bisect `{headline(command, 24)}` · {' · '.join(said)}"
+    return f"Bisect · {' · '.join(said)}"
