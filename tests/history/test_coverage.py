@@ -141,6 +141,9 @@ class TestBeyondTheBudgets:
                 "mkdir new && mv data.csv new/",
                 "ln data.csv other && : > other",
                 "mv set moved && rm -r moved",
+                "echo more >> data.csv",
+                "mv set archive",
+                "mv set/rows.csv set/renamed.csv; mv set archive",
             ]
         ):
             # New and larger, so that no copy of them is stored.
@@ -156,6 +159,14 @@ class TestBeyondTheBudgets:
             tight.undo.redo()
             assert tight.tree() == after, command
             tight.undo.undo()
+
+    def test_one_that_is_renamed_and_then_moved_with_its_folder_comes_back_once(self, tight):
+        tight.save("data/big.bin", os.urandom(5000))
+        before = tight.tree()
+        tight.shell("mv data/big.bin data/b2.bin")
+        tight.shell("mv data archive")
+        tight.shell("echo more >> archive/b2.bin")
+        assert remarks_of_undo(tight) == "" and tight.tree() == before
 
     def test_it_is_stored_even_if_we_are_killed_before_the_command_ends(self, tight, root):
         tight.save("data.csv", "rows\n" * 1000)
@@ -181,7 +192,14 @@ class TestBeyondTheBudgets:
 
     @pytest.mark.parametrize(
         "command",
-        ["rm huge", ": > huge", "touch a; mv a huge", "mv huge b; rm b", "ln huge c && : > c"],
+        [
+            "rm huge",
+            "echo x >> huge",
+            ": > huge",
+            "touch a; mv a huge",
+            "mv huge b; rm b",
+            "ln huge c && : > c",
+        ],
     )
     def test_in_the_sandbox_a_write_that_cannot_be_kept_is_refused(self, tight, root, command):
         with open(root / "huge", "wb") as sparse:

@@ -202,7 +202,7 @@ class Ledger:
         trace.disturbed &= bool(trace.closes)
 
     def _keep_late(self, trace: Trace, command: Command, status: os.stat_result) -> None:
-        """A large file that the command only moved or added to is now to be destroyed."""
+        """A large file that the command only moved is now to be destroyed."""
         command.moved_unkept.discard(status.st_ino)
         inode = str(status.st_ino)
         for earlier in (*self._traces.values(), trace):

@@ -217,9 +217,8 @@ class Writes:
                 return
         elif not flags & os.O_CREAT:
             return
-        destroys = bool(flags & os.O_TRUNC or not flags & os.O_APPEND)
         closes = 1 if flags & (os.O_WRONLY | os.O_RDWR) else 0
-        self._change_in_place(command, place, destroys=destroys, closes=closes)
+        self._change_in_place(command, place, destroys=True, closes=closes)
 
     def _change_in_place(
         self, command: Command, place: _Place, *, destroys: bool, closes: int = 0
@@ -316,7 +315,7 @@ class Writes:
                 self._ledger.watch(path, command)
             if path == top:
                 continue
-            left = self._ledger.announce(path, command, status) if source.path else None
+            left = self._ledger.announce(path, command, status, keeps=True) if source.path else None
             if target.path:
                 arrived = self._ledger.announce(target.path + path[len(top) :], command, None)
                 arrived.closes += left.closes if left else 0
