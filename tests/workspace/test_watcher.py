@@ -1,16 +1,31 @@
-"""A watcher like macOS's, which tells of a write only at the close, and not of what it loses."""
+"""The set of touched paths."""
 
 import pytest
 from watchdog import events
 
 from tests.support.commands import origins
+from tests.support.project import wait_for
 from tui_agent.workspace import watcher
 from tui_agent.workspace.paths import Workspace
 from tui_agent.workspace.watcher import Watcher
 
 
-@pytest.fixture(autouse=True)
+def test_a_look_is_not_itself_a_touch(root):
+    touches = []
+    (watching := Watcher(Workspace(root), touches.append)).start()
+    try:
+        for _ in range(3):
+            watching.take()
+        (root / "saved").write_text("new")
+        wait_for(lambda: "saved" in touches)
+    finally:
+        watching.stop()
+    assert set(touches) == {"saved"}
+
+
+@pytest.fixture
 def like_macos(monkeypatch):
+    """It tells of a write only at the close, and not of what it loses."""
     dispatch = Watcher.dispatch
 
     def only_at_close(self, event):
@@ -24,7 +39,7 @@ def like_macos(monkeypatch):
     monkeypatch.setenv("TUI_AGENT_WITNESS", "off")
 
 
-def test_a_look_neither_stalls_nor_walks(root):
+def test_a_look_neither_stalls_nor_walks(root, like_macos):
     (watching := Watcher(Workspace(root), lambda _: None)).start()
     try:
         for name in "abcd":
@@ -35,7 +50,7 @@ def test_a_look_neither_stalls_nor_walks(root):
     assert sorted(file.name for file in root.iterdir()) == list("abcd")
 
 
-def test_what_it_misses_is_found_and_is_the_commands_only_if_it_happened_then(project):
+def test_what_it_misses_is_found_and_is_the_commands_only_if_it_happened_then(project, like_macos):
     project.turn()
     project.shell("true")
     project.save("lost-before", "mine")

@@ -59,6 +59,7 @@ class Watcher(events.FileSystemEventHandler):
         self._changed = threading.Condition()
         self._touched: set[str] = set()
         self._markers_on_the_way: dict[str, int | None] = {}  # name to open descriptor
+        self._markers_closing: set[str] = set()
         self._has_seen_a_marker = False
         self._sat_out_a_storm = False
         self._second, self._events_this_second = 0, 0
@@ -143,6 +144,7 @@ class Watcher(events.FileSystemEventHandler):
 
     def _drop_marker(self, name: str) -> None:
         if (descriptor := self._markers_on_the_way.pop(name)) is not None:
+            self._markers_closing.add(name)
             os.close(descriptor)
 
     def _is_storm(self) -> bool:
@@ -165,6 +167,9 @@ class Watcher(events.FileSystemEventHandler):
                 continue
             path = absolute[len(self._prefix) :].replace(os.sep, "/")
             with self._changed:
+                if path in self._markers_closing and isinstance(event, events.FileClosedEvent):
+                    self._markers_closing.discard(path)
+                    continue
                 if path in self._markers_on_the_way and (
                     path.startswith(_MARKER_PREFIX) or isinstance(event, events.FileModifiedEvent)
                 ):
