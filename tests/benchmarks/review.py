@@ -22,7 +22,6 @@ def review(root, files):
             terminal.rest()
             yield f"Review, first screen, {name} (ms)", terminal.time("\r", "CHANGED")
             if name == "first":
-                yield "Review, a key while totals add up (ms)", terminal.time("j", "▶")
                 yield "Review, all totals (ms)", terminal.time("", f"+{added:,}")
             terminal.rest()
             terminal.send("\x1b")
