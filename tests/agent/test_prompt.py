@@ -130,3 +130,17 @@ def test_an_exact_edit_applies_after_the_models_own_sed(agent, server, root):
 
     assert "has not been read whole" in results(server.requests[-1])[2]
     assert (root / "a.txt").read_text() == "1\n2\n"
+
+
+def test_a_log_that_keeps_growing_is_named_once_in_a_turn(agent, server, root):
+    def respond(body):
+        save(root, "dev.log", str(len(server.requests)))
+        return Reply(
+            "Done.",
+            [call("shell", command=f"echo {len(body['messages'])}")] * (len(server.requests) < 5),
+        )
+
+    server.respond = respond
+    agent.run("go")
+
+    assert notes(server.requests[-1]) == ["[tui-agent] Changed by the user: dev.log."]

@@ -121,6 +121,7 @@ class Briefing:
         self._workspace, self._allowed = memory.workspace, allowed
         self._checked: dict[Sighting, tuple[int, int] | None] = {}
         self._stale: set[Sighting] = set()
+        self._named: set[str] = set()  # in this turn; a server's log changes all the time
 
     def setting(self, *, turn_start: bool) -> Note | None:
         """The day, the mode and the lie of the land, where the model's idea of them is old."""
@@ -186,7 +187,10 @@ class Briefing:
                 self._stale.add(seen)
                 stale.add(path)
         shown = self._workspace.shown
-        others = {path for path in outside - stale if not disk.is_folder(path)}
+        if turn_start:
+            self._named.clear()
+        others = {path for path in outside - stale - self._named if not disk.is_folder(path)}
+        self._named |= others
         notes = []
         if stale:
             notes.append(f"Changed since you last read them: {_listed(map(shown, stale))}.")

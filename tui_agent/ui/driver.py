@@ -3,6 +3,7 @@
 import asyncio
 import concurrent.futures
 import contextlib
+import contextvars
 from collections.abc import Callable
 from typing import Literal
 
@@ -62,6 +63,7 @@ class Driver:
     async def attach(self) -> None:
         screen, session = self.screen, self.session
         self._loop = asyncio.get_running_loop()
+        self._context = contextvars.copy_context()  # without which a widget's timer finds no app
         self.browser = Browser(screen.panes, self)
         self._feed = Feed(screen, session, self.browser)
         self._frames = Frames(self._draw)
@@ -198,7 +200,7 @@ class Driver:
 
         self._frames.put(Asking(question.call, waits=True))
         try:
-            return wait_on(self._loop, ask(), interrupt)
+            return self._context.copy().run(wait_on, self._loop, ask(), interrupt)
         finally:
             self._frames.put(Asking(question.call, waits=False))
 

@@ -2,6 +2,7 @@
 
 import asyncio
 import contextlib
+import contextvars
 import math
 import threading
 from collections.abc import Callable
@@ -18,6 +19,7 @@ class Frames(Generic[_Item]):
     def __init__(self, draw: Callable[[list[_Item]], None], seconds: float = FRAME_SECONDS) -> None:
         self._draw, self._seconds = draw, seconds
         self._loop = asyncio.get_running_loop()
+        self._context = contextvars.copy_context()  # in which Textual finds its app
         self._lock = threading.Lock()
         self._waiting: list[_Item] = []
         self._timer: asyncio.TimerHandle | None = None
@@ -29,7 +31,8 @@ class Frames(Generic[_Item]):
             opens_frame = len(self._waiting) == 1
         if urgent or opens_frame:
             with contextlib.suppress(RuntimeError):  # the screen has closed
-                self._loop.call_soon_threadsafe(self.flush if urgent else self._schedule)
+                draw = self.flush if urgent else self._schedule
+                self._loop.call_soon_threadsafe(draw, context=self._context)
 
     def _schedule(self) -> None:
         since = self._loop.time() - self._last_drawn

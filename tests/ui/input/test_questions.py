@@ -134,3 +134,14 @@ async def test_leaving_the_sandbox_says_what_lasts_and_a_click_answers(open_app,
         await user.sees("[b]a repository")
         await user.pilot.resize_terminal(40, 10)
         await user.sees(lambda: "git init -q" in user.screen and "Ask for a change" in user.screen)
+
+
+async def test_the_field_of_a_question_can_be_left_open_until_its_cursor_blinks(open_app):
+    async with open_app(approve="edits") as user:
+        await user.sends("go")
+        await user.sees("^N deny")
+        await user.presses("ctrl+n")
+        field = user.app.focused
+        await user.sees(lambda: not field._cursor_visible)
+        await user.sends("no")
+        await user.sees("Done.")
