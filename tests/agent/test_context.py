@@ -1,6 +1,7 @@
 import cProfile
 import itertools
 import json
+import re
 
 import pytest
 
@@ -178,12 +179,12 @@ def test_the_users_words_and_the_changed_files_survive_any_summary(agent, server
 def test_a_summary_is_asked_for_at_the_end_of_the_cached_prefix(agent, server):
     server.respond = lambda body: Reply("Fine.")
     agent.run("first")
-    agent.compact()
+    agent.compact(focus="keep the tests")
 
     usual, summing = server.requests
     assert summing["tools"] == usual["tools"]
     assert summing["messages"][: len(usual["messages"])] == usual["messages"]
-    assert "Next:" in summing["messages"][-1]["content"]
+    assert re.search("(?s)Next:.*keep the tests", summing["messages"][-1]["content"])
 
 
 def test_instructions_that_fill_the_window_are_named_and_not_summarized_around(agent, server, root):

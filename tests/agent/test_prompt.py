@@ -45,11 +45,14 @@ def test_claude_md_serves_where_there_is_no_agents_md(make_agent, server, root):
     save(Path.home(), ".claude/CLAUDE.md", "Answer in Dutch.")
     make_agent().run("hi")
     save(root, "AGENTS.md", "Use spaces.")
+    save(root, "CLAUDE.local.md", "My port is 81.")
+    save(root, ".claude/rules/web/style.md", "No semicolons.")
     make_agent().run("hi")
 
     without, beside = map(system, server.requests)
     assert "Use tabs." in without and "Answer in Dutch." in without
     assert "Use spaces." in beside and "Use tabs." not in beside
+    assert "My port is 81." in beside and "No semicolons." in beside
 
 
 def test_a_subfolders_instructions_arrive_when_work_first_reaches_it(agent, server, root):

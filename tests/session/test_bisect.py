@@ -107,8 +107,10 @@ def test_a_test_written_along_the_way_and_a_tree_that_cannot_tell_are_got_past(p
     assert bisect(project, "bash check.sh").turn.id == 6
     with pytest.raises(TuiAgentError, match="does not fail now"):
         bisect(project, "true")
-    with pytest.raises(TuiAgentError, match=r"(?s)fails at the start.*no-such"):
+    with pytest.raises(TuiAgentError, match=r"did not start.*no-such"):
         bisect(project, "no-such-program")
+    with pytest.raises(TuiAgentError, match=r"(?s)fails at the start.*no-such"):
+        bisect(project, "cat no-such-file")
 
 
 def test_a_save_made_during_a_run_does_not_sway_it(project, root):
@@ -161,3 +163,20 @@ def test_a_build_in_a_past_tree_makes_what_its_sources_say(project, root):
     project.shell("make main")
 
     assert [program(root, "at", n, "--", "make main && ./main").returncode for n in "12"] == [1, 2]
+
+
+@pytest.mark.parametrize("mended_by", ["a revert", "an edit"])
+def test_a_break_that_was_mended_is_not_blamed_for_a_later_one(project, mended_by):
+    project.save("conf", "gap = 2\n")
+    for turn in range(1, 13):
+        if (turn, mended_by) == (11, "a revert"):
+            project.undo.revert(4, ["conf"])
+        begin(project, "go")
+        project.write(f"{turn}.txt", "")
+        if (turn, mended_by) == (10, "an edit"):
+            project.edit("conf", "3", "2")
+        if turn in (4, 11):
+            project.edit("conf", "2", "3" if turn == 4 else "4")
+    found = bisect(project, "grep -q 2 conf")
+
+    assert (found.turn.id, found.diffs[0].new) == (11, b"gap = 4\n")

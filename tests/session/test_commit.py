@@ -82,7 +82,7 @@ def test_a_hook_sees_only_the_commit_and_can_refuse_it_or_add_to_it(edited):
         commit(edited)
     assert git(edited.root, "status", "--short") == " M a.txt\nM  b.txt\n"
     hook(edited, "echo 1 > stamp; git add stamp")
-    commit(edited)
+    assert commit(edited).endswith("than was shown: stamp")
     assert git(edited.root, "status", "--short") == "M  b.txt\n"
 
 

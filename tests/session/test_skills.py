@@ -76,6 +76,7 @@ def test_a_skill_as_people_save_it_is_the_same_skill(make_agent, root, saved):
         ("Move $1 to $2, not $3", '/fix a "b c"', "Move a to b c, not "),
         ("Fix $ARGUMENTS", "/fix $1 \\1", "Fix $1 \\1"),
         ("It costs $100, $1.50 or $1,000", "/fix x", "It costs $100, $1.50 or $1,000\n\nx"),
+        ("Fix $1. It costs $5.", "/fix x", "Fix x. It costs $5."),
         ("Fix $1, then stop", "/fix x", "Fix x, then stop"),
     ],
 )

@@ -26,7 +26,7 @@ def _text(block: object) -> str:
 
 
 def _digest(prefix: str, text: str) -> str:
-    return hashlib.sha256((prefix + text).encode()).hexdigest()
+    return hashlib.sha256((prefix + text).encode(errors="surrogatepass")).hexdigest()
 
 
 def _listed(content: str | list[Json]) -> list[Json]:

@@ -33,7 +33,7 @@ async def test_the_start_says_where_i_am_and_what_is_loaded(open_app, agent, ser
     agent.run("Fix the [b]login")
     async with open_app(effort="high") as user:
         await user.sees("/resume 1  Fix the [b]login")
-        for fact in ("on trunk", "scripted  high effort", "CLAUDE.md", "s003 and 196 more"):
+        for fact in ("trunk", "scripted  high effort", "CLAUDE.md", "s003 and 196 more"):
             assert fact in user.screen
         await user.sends("/approve ask")
         await user.sees("every edit and command asks")

@@ -140,7 +140,12 @@ class Asker:
         return Request(self.system(), messages, self.tools(), cache_key=branch.conversation.key)
 
     def compact(
-        self, branch: Branch, turn: int, interrupt: Interrupt, keep: float = context.KEPT
+        self,
+        branch: Branch,
+        turn: int,
+        interrupt: Interrupt,
+        keep: float = context.KEPT,
+        focus: str = "",
     ) -> bool:
         started = False
 
@@ -162,7 +167,9 @@ class Asker:
             return self.secrecy.clean(last.message.text.strip()) or None
 
         window = self.window(interrupt) or 2 * self.tokens(branch)
-        summary = context.summarize(branch, window, keep, partial(self._request, branch), ask)
+        summary = context.summarize(
+            branch, window, keep, partial(self._request, branch), ask, self.secrecy.clean(focus)
+        )
         if summary:
             branch.append(turn, summary)
             self.emit(events.Compacted(turn, summary.text))

@@ -87,6 +87,7 @@ def summarize(
     keep: float,
     usual: Callable[[int], Request],
     ask: Callable[[Request], str | None],
+    focus: str = "",
 ) -> Summary | None:
     """None if there is nothing to sum up. `usual` gives the request that the context would make up
     to an entry, and `ask` gives None for an answer that cannot be used."""
@@ -96,6 +97,7 @@ def summarize(
         return None
     most_chars = int(window * _SUMMARY * BYTES_PER_TOKEN)
     order = _SUMMARIZE.format(words=min(1500, most_chars // 8))
+    order += f"\nThe user adds: {focus}" if focus else ""
     # Asked at the end of the usual request, whose prefix the provider has cached.
     request = usual(start)
     overhead = overhead_tokens(request.system, request.tools)

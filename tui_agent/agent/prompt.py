@@ -29,7 +29,7 @@ from tui_agent.workspace.sensitive import is_secret
 MAX_INSTRUCTION_CHARS = 32_000
 _MOST_BYTES_READ = 2_000_000
 _MOST_PATHS = 30
-_INSTRUCTION_NAMES = ("AGENTS.md", "CLAUDE.md")
+_INSTRUCTION_NAMES = ("AGENTS.md", "CLAUDE.md", ".claude/CLAUDE.md")
 _PROMPT = """\
 You are a coding agent in the user's terminal. Keep going until what they ask is done and checked: \
 run the project's tests or the code itself, and fix what fails. Then answer briefly in Markdown, \
@@ -57,16 +57,21 @@ def instruction_files(workspace: Workspace) -> list[Path]:
     """The user's own, then the workspace's from its root down to the working folder."""
     own = (config_folder() / "AGENTS.md", Path.home() / ".claude" / "CLAUDE.md")
     down = reversed((workspace.working_dir, *workspace.working_dir.parents))
-    found = [next(filter(os.path.isfile, own), None)]
-    found += [_instructions_in(workspace, at) for at in down if at.is_relative_to(workspace.root)]
-    return list(dict.fromkeys(filter(None, found)))
+    found = list(filter(os.path.isfile, own))[:1]
+    for folder in down:
+        found += (
+            _instructions_in(workspace, folder) if folder.is_relative_to(workspace.root) else []
+        )
+    return list(dict.fromkeys(found))
 
 
-def _instructions_in(workspace: Workspace, folder: Path) -> Path | None:
-    for name in _INSTRUCTION_NAMES:
-        if os.path.isfile(folder / name) and (file := unguarded(workspace, folder / name)):
-            return file
-    return None
+def _instructions_in(workspace: Workspace, folder: Path) -> list[Path]:
+    def usable(files: Iterable[Path]) -> list[Path]:
+        return list(filter(None, (unguarded(workspace, f) for f in files if os.path.isfile(f))))
+
+    rules = sorted(folder.glob(".claude/rules/**/*.md"))[:_MOST_PATHS]
+    main = usable(folder / name for name in _INSTRUCTION_NAMES)[:1]
+    return main + usable([folder / "CLAUDE.local.md", *rules])
 
 
 def unguarded(workspace: Workspace, file: Path) -> Path | None:
@@ -171,8 +176,8 @@ class Briefing:
             file
             for folder in sorted(folders)
             if not workspace.working_dir.is_relative_to(folder)
-            and (file := _instructions_in(workspace, folder))
-            and file.as_uri() not in told
+            for file in _instructions_in(workspace, folder)
+            if file.as_uri() not in told
         ]
         text = "\n\n".join(map(_instructions, dict.fromkeys(files)))
         return Note(text, {file.as_uri(): "" for file in files}) if text else None

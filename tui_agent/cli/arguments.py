@@ -65,7 +65,10 @@ def _add_agent_options(to: argparse.ArgumentParser, default: object) -> None:
         default=default,
         help="go on with the latest conversation",
     )
-    which("-r", "--resume", metavar="ID", type=_number, default=default, help="go on with this one")
+    # On the screen it may stand alone, and 0 then opens the list.
+    alone: dict[str, Any] = {"nargs": "?", "const": 0} if default is None else {}
+    purpose = "go on with this one"
+    which("-r", "--resume", metavar="ID", type=_number, default=default, help=purpose, **alone)
 
 
 def _add_take_back_options(to: argparse.ArgumentParser) -> None:

@@ -11,15 +11,18 @@ from tui_agent.history.log.conversation import Conversation
 from tui_agent.history.log.diffs import Diffs, diffs_of_trees
 from tui_agent.history.log.records import Origin, ToolCallRecord, Turn
 from tui_agent.history.log.words import headline
+from tui_agent.history.store import blobs
 from tui_agent.history.store.database import Store
 from tui_agent.interrupt import Interrupt
 from tui_agent.printable import printable_line
 from tui_agent.session import take_back
 from tui_agent.session.take_back import TakeBack
+from tui_agent.text.merge import merge
 from tui_agent.text.patch import readable_patch
 from tui_agent.tools.output import cut_middle
 
 CANNOT_TELL = 125  # as for git bisect
+_DID_NOT_START = (126, 127)
 _MOST_RERUNS = 3
 _MOST_NAMED = 5
 _POLL_SECONDS = 0.05
@@ -106,7 +109,7 @@ class Bisection:
         self._pinned: set[str] = set()
         self._outputs: dict[int, str] = {}
         self._remarks: dict[str, None] = {}
-        self._runs = 0
+        self._runs = self._last_exit_code = 0
 
     def run(self) -> Finding:
         """Raises `TuiAgentError` if there is nothing to find, and `Interrupted`."""
@@ -115,16 +118,42 @@ class Bisection:
         turns = [t for t in timeline.turns(self._store, self._conversation.id) if t.id in on_branch]
         if not turns:
             raise TuiAgentError("This conversation has no turns to search.")
-        start = _Stop(turns[0].checkpoints[0].effect_cursor, f"before turn {turns[0].id}")
-        ends = [_Stop(each.end.effect_cursor, f"after turn {each.id}", each) for each in turns]
-        stops = self._distinct([start, *ends, _Stop(journal.last_operation(self._store), "now")])
+        edges = [stop for turn in turns for stop in _edges(turn)]
+        stops = self._distinct([*edges, _Stop(journal.last_operation(self._store), "now")])
         if self._passes(stops[-1]) is not False:
             raise TuiAgentError("The command does not fail now, so there is nothing to find.")
-        good, *skipped, bad = self._narrow(self._from_a_pass(stops))
-        inside = [stop for each in (*skipped, bad) if each.turn for stop in _within(each.turn)]
-        inside = [stop for stop in inside if good.point < stop.point <= bad.point]
-        last_good, *skipped, first_bad = self._narrow(self._distinct([good, *inside, bad]), bad)
-        return self._finding(last_good, first_bad, bool(skipped))
+        if self._last_exit_code in _DID_NOT_START:
+            raise TuiAgentError(f"The command did not start. {self._output_at(stops[-1])}")
+        stops = self._from_a_pass(stops)
+        while True:
+            good, *skipped, bad = self._narrow(stops)
+            inside = [s for each in (*skipped, bad) if each.turn for s in _within(each.turn)]
+            inside = [stop for stop in inside if good.point < stop.point <= bad.point]
+            passed, *skipped, failed = self._narrow(self._distinct([good, *inside, bad]), bad)
+            # It may have been mended since, and broken again by something else.
+            later = stops[stops.index(bad) + 1 :]
+            at = next((n for n, s in enumerate(later) if not self._stands(passed, failed, s)), None)
+            if at is None or later[at] is stops[-1] or not self._passes(later[at]):
+                return self._finding(passed, failed, bool(skipped))
+            stops = later[at:]
+
+    def _stands(self, before: _Stop, after: _Stop, then: _Stop) -> bool:
+        """Whether a change is still there, untouched, at a later stop."""
+        for change in trees.changes_between(self._store, before.point, after.point):
+            sides = (
+                change.after,
+                trees.state_at(self._store, then.point, change.path),
+                change.before,
+            )
+            if sides[0] != sides[1] and not any(side.is_unread for side in sides):
+                made, found, was = (blobs.get(self._store, side.hash) for side in sides)
+                without = merge(made, found, was)
+                if not without.clean or without.result() == found:
+                    return False
+        return True
+
+    def _output_at(self, stop: _Stop) -> str:
+        return cut_middle(self._outputs[stop.point], 1500).rstrip()
 
     def _distinct(self, stops: Sequence[_Stop]) -> list[_Stop]:
         """The first of each stretch in which no file changed."""
@@ -148,8 +177,7 @@ class Bisection:
                 return stops[at:]
         raise TuiAgentError(
             "The command fails at the start of this conversation too, and at each point tried."
-            f"{''.join(' ' + each for each in self._remarks)}\n"
-            + cut_middle(self._outputs[stops[0].point], 1500).rstrip()
+            f"{''.join(' ' + each for each in self._remarks)}\n" + self._output_at(stops[0])
         )
 
     def _narrow(self, stops: list[_Stop], same_as_last: _Stop | None = None) -> list[_Stop]:
@@ -170,7 +198,7 @@ class Bisection:
         for _ in range(_MOST_RERUNS):
             since = journal.last_operation(self._store)
             tree = PastTree(self._store, stop.point, self._pinned)
-            code = self._try(tree, stop.point)
+            self._last_exit_code = code = self._try(tree, stop.point)
             self._catch_up()
             meanwhile = trees.changes_between(self._store, since)
             shown = tree.shows_through([c.path for c in meanwhile if not c.after.is_unread])
@@ -233,13 +261,21 @@ class Bisection:
         return " or ".join(authors) or "a change that was not recorded"
 
 
+def _edges(turn: Turn) -> tuple[_Stop, _Stop]:
+    return (
+        _Stop(turn.checkpoints[0].effect_cursor, f"before turn {turn.id}", turn),
+        _Stop(turn.end.effect_cursor, f"after turn {turn.id}", turn),
+    )
+
+
 def _within(turn: Turn) -> list[_Stop]:
     """Each write of each call, with what others changed just before it."""
-    start = turn.checkpoints[0].effect_cursor
-    stops = {start: _Stop(start, f"before turn {turn.id}", turn)}
+    start = _edges(turn)[0]
+    stops = {start.point: start}
     writes = {effect.operation: call for call in turn.calls for effect in call.file_effects}
     for point, call in sorted(writes.items()):
-        name = f"{headline(f'{call.tool} {call.summary}', 40)} in turn {turn.id}"
+        what = headline(f"{call.tool} {call.summary}", 40)
+        name = f"call {turn.calls.index(call) + 1} of turn {turn.id} ({what})"
         if writes.get(point - 1) is call:
             del stops[point - 1]  # one command's changes are logged in batches
         else:

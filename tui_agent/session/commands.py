@@ -9,6 +9,7 @@ import os
 import re
 import shlex
 import time
+from collections import defaultdict
 from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass
 from functools import partial
@@ -45,6 +46,7 @@ ALIASES = {
     "usage": "cost",
     "summarize": "compact",
     "name": "rename",
+    **dict.fromkeys(("context", "config", "memory", "mcp"), "status"),
 }
 _CYCLE: tuple[ApprovalMode, ...] = ("auto", "plan", "ask", "edits")
 _INIT = """\
@@ -211,7 +213,7 @@ def _rename(session: Session, text: str) -> str:
 
 def _compact(session: Session, text: str) -> str | None:
     was_busy = session.busy
-    session.soon(session.compact)
+    session.soon(partial(session.compact, focus=text))
     return "The conversation will be compacted when this turn ends." if was_busy else None
 
 
@@ -316,7 +318,10 @@ def _allowed(session: Session, text: str) -> str:
 
 def _skills(session: Session, text: str) -> str:
     skills = session.project.skills
-    lines = [f"{each.name}  {each.file}" for each in skills.all] + skills.problems
+    by_place = defaultdict(list)
+    for each in skills.all:
+        by_place[each.file.parents[each.file.name == "SKILL.md"]].append(each.name)
+    lines = [f"{place}: {', '.join(names)}" for place, names in by_place.items()] + skills.problems
     return (
         "\n".join(lines) or "There are none in .agents/skills, .claude/skills or .claude/commands."
     )
@@ -334,7 +339,7 @@ _ALL: Sequence[SessionCommand] = (
     Command("new", _new, "Start a new conversation."),
     Command("resume", _resume, "Go on with an earlier conversation.", "[ID | NAME]"),
     Command("rename", _rename, "Give this conversation a name.", "NAME"),
-    Command("compact", _compact, "Summarize the conversation to free context."),
+    Command("compact", _compact, "Summarize the conversation to free context.", "[FOCUS]"),
     Command("retry", _retry, "Ask the model again after a failure."),
     Command("export", _export, "Save the conversation as Markdown.", "[FILE]"),
     Command("cost", _cost, "Show the tokens and money spent."),

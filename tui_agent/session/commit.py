@@ -222,9 +222,13 @@ class Git:
                 shutil.copy2(real, index)  # whose timestamps spare git reading every file
             self._run("read-tree", "--reset", "-i", self._tree(proposal.head), index=index)
             self._stage(entries, index)
+            shown = self._run("write-tree", index=index).decode().strip()
             self._run("commit", "--quiet", "--cleanup=whitespace", f"--file={note}", index=index)
         self._bring_index_along(self._tree(proposal.head))
-        return self._text("log", "-1", "--format=%h %s", "--no-show-signature")
+        made = self._text("log", "-1", "--format=%h %s", "--no-show-signature")
+        if added := self._differences("diff-tree", "-r", shown, "HEAD"):
+            return f"{made}\nA hook put more into it than was shown: {', '.join(added)}"
+        return made
 
     def _stored(self, diff: FileDiff) -> _Object:
         if diff.after.kind is Kind.ABSENT:

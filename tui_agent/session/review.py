@@ -399,7 +399,7 @@ def revert_lines(scope: Scope, file: ReviewedFile, lines: Lines | None) -> TakeB
     what = f"{counted(len(lines) - reversal.kept, 'changed line')} of {name}" if lines else name
     title = f"Revert {what}" if scope.fork is None else f"Take {what} from the other attempt"
     if reversal.kept:
-        title += f", keeping {reversal.kept:,} that the agent did not change"
+        title += f", keeping {counted(reversal.kept, 'line')} that the agent did not change"
     return _take_back(title, [reversal], seen=True)
 
 

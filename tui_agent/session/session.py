@@ -198,13 +198,13 @@ class Session:
                 raise TuiAgentError("Nothing is waiting for the model's answer.")
             return self._answer(stop, resuming=turn)
 
-    def compact(self, interrupt: Interrupt | None = None) -> None:
+    def compact(self, interrupt: Interrupt | None = None, *, focus: str = "") -> None:
         """Replace, for the model, all but the latest messages with a summary."""
         with self._busy(interrupt) as stop, contextlib.suppress(Interrupted):
             if self._asker is None:
                 raise TuiAgentError(HOW_TO_SET_A_MODEL)
             turn = self.conversation.head_turn
-            if turn is None or not self._asker.compact(self.branch, turn, stop, keep=0):
+            if turn is None or not self._asker.compact(self.branch, turn, stop, 0, focus):
                 raise TuiAgentError("There is nothing to compact.")
             self._emit(
                 events.ContextMeasured(self._asker.tokens(self.branch), self._asker.window(stop))

@@ -55,7 +55,8 @@ def expand(template: str, arguments: str) -> str:
         if not (match[1] or match[2]):
             return arguments
         index = int(match[1]) if match[1] else int(match[2]) - 1
-        return words[index] if index < len(words) else ""
+        is_a_price = match[2] and index and f"${index}" not in template
+        return words[index] if index < len(words) else match[0] if is_a_price else ""
 
     # Without arguments, a $1 is more likely part of a script that the text shows.
     pattern = _PLACEHOLDER if arguments else re.compile(r"\$ARGUMENTS(?:\[(\d)\])?()")

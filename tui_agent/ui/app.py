@@ -103,6 +103,8 @@ class AgentApp(App[Literal["demo"]], inherit_bindings=False):
             if problems:
                 self.main.say("\n".join(problems), "warning")
             self.main.join(driver)
+            if self.opening.resume == 0:
+                self.main.action_command("/resume")
             if self.opening.demo:
                 from tui_agent.ui.demo_guide import DemoGuide
 

@@ -132,7 +132,12 @@ APP_KEYS = (
 
 INPUT_KEYS = (
     key("enter", "input.send", "Send", "Send, or queue for the agent's next gap."),
-    key("ctrl+j,shift+enter", "input.new_line", "New line", "Start a new line."),
+    key(
+        "ctrl+j,shift+enter",
+        "input.new_line",
+        "New line",
+        "Start a new line. So does Enter after a backslash.",
+    ),
     key("ctrl+l", "input.send_later", "Send later", "Queue until the turn has ended.", show=True),
     key("up", "input.up", "Up", "Edit the last queued message, or recall an earlier prompt."),
     key("down", "input.down", "Down", "Recall a later prompt."),

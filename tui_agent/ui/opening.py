@@ -11,5 +11,5 @@ class Opening:
     workspace: Workspace
     settings: Settings
     latest: bool = False
-    resume: int | None = None
+    resume: int | None = None  # 0 offers the list
     demo: bool = False

@@ -131,3 +131,14 @@ async def test_without_colour_marks_are_still_legible(monkeypatch: pytest.Monkey
         assert user.style_of("gamma").reverse
         colours = [part.style.color for strip in user.strips() for part in strip if part.style]
         assert all(len(set(colour.get_truecolor())) == 1 for colour in colours if colour)
+
+
+async def test_a_search_that_fails_leaves_the_cursor_where_it_was() -> None:
+    view = Lines([*numbered(100), "class Usage"])
+    async with viewing(view) as user:
+        await user.presses("down", "down", "down")
+        was = view.cursor
+        await user.presses("/", *"class")
+        assert view.cursor == 100
+        await user.presses(*" Sentinel", "enter")
+        assert view.cursor == was > 0

@@ -192,3 +192,12 @@ async def test_a_paste_is_never_a_command_also_when_recalled(open_app, server, r
 
     assert (root / "build").exists()
     assert [each.strip() for each in prompts(server.requests[-1])] == [f"{log}why?".strip()] * 2
+
+
+async def test_enter_after_a_backslash_starts_a_new_line(open_app, server):
+    async with open_app() as user:
+        await user.sends("one\\")
+        await user.sends("two")
+        await user.sees("Got it.")
+
+    assert prompts(server.requests[0]) == ["one\ntwo"]

@@ -24,6 +24,7 @@ class Search:
     query: str = ""
     typing: bool = True
     found: bool = True
+    origin: tuple[int, int] | None = None  # of the cursor, when the typing began
 
     @property
     def pattern(self) -> re.Pattern[str] | None:
@@ -133,6 +134,11 @@ class LineView(RowCanvas, can_focus=True):
         """Called as the user types, and with an empty query when the prompt closes."""
         item, part = self._search_origin()
         self._find((item, part - 1), 1)
+        search = self._search
+        # Or the next key would act on wherever the first few letters had led.
+        if search and not search.found and search.origin and search.origin[0] < self.item_count():
+            item, part = search.origin
+            self.move_cursor(item, min(part, self.part_count(item) - 1))
 
     @property
     def title(self) -> str | None:
@@ -375,6 +381,7 @@ class LineView(RowCanvas, can_focus=True):
     def action_search(self) -> None:
         self._search = self._search or Search()
         self._search.typing = True
+        self._search.origin = None if self.cursor is None else self._search_origin()
         self.refresh_bindings()
         self.redraw()
 

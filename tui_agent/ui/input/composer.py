@@ -210,6 +210,9 @@ class Composer(TextArea):
         self._suggest()  # the last letters may not have been announced yet
         if self._completions.takes_enter:
             self.action_complete()
+        elif self._before_cursor().endswith("\\"):  # as in a shell, and in other agents
+            self.action_delete_left()
+            self.action_new_line()
         elif (message := self.message).strip():
             self.offer_on_up(message)
             self.post_message(self.Submitted(message, held))

@@ -167,7 +167,7 @@ class Committer:
         try:
             self._host.say(f"Committed {await asyncio.to_thread(commit)}")
         except (TuiAgentError, OSError) as error:
-            self._host.say(f"{error}\nYour message is kept for the next try.", "error")
+            self._host.say(f"{error}\nC tries again, with your message kept.", "error")
         else:
             self._refused = ""
             done()

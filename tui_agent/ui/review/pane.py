@@ -15,7 +15,7 @@ from tui_agent.history.log.notes import Notes
 from tui_agent.printable import counted
 from tui_agent.session import review
 from tui_agent.session.review import Lines, Refusal
-from tui_agent.session.scopes import Scopes
+from tui_agent.session.scopes import COMMIT, Scopes
 from tui_agent.session.take_back import TakeBack, redo
 from tui_agent.text.versions import FileDiff
 from tui_agent.ui.canvas.line_view import LineView, PlainView
@@ -181,6 +181,8 @@ class ReviewPane(Widget):
 
     def _read(self, name: str) -> ReviewDocument:
         store, notes = self._host.session.store, self._notes
+        if name == COMMIT:  # which is read from the disk, and its authors from the record
+            self._host.session.project.recorder.look()
         now = journal.last_operation(store)
         document = ReviewDocument(store, self._scopes().named(name), notes, hides=self._hides)
         if document.scope.end is None and document.scope.fork is None:
