@@ -8,7 +8,7 @@ from tests.support.model_server import Reply, call
 from tests.support.project import save, wait_for
 from tests.support.requests import results
 from tui_agent import Answer
-from tui_agent.agent.events import Notice
+from tui_agent.agent.events import CallFinished, CallOutput, Notice
 from tui_agent.cli.main import main
 from tui_agent.errors import TuiAgentError
 from tui_agent.execution.witness import client
@@ -194,6 +194,95 @@ def test_a_rule_lets_commands_read_a_secret_that_the_model_never_sees(sandboxed,
     agent.policy.allow("secret: ./.env")
     assert attempt(agent, server, shell("cat .env")).startswith("TOKEN=[a secret]\n")
     assert "hunter2" not in json.dumps(server.requests) + repr(agent.seen)
+
+
+def test_a_copy_of_an_allowed_secret_is_masked_for_every_tool(sandboxed, server, root):
+    save(root, ".env", "TOKEN=hunter2\nDEBUG=no\n")
+    agent = sandboxed(User())
+    agent.policy.allow("secret:.env")
+    attempt(agent, server, shell("cp .env cfg.txt"))
+    save(root, ".env", "TOKEN=another\n")
+
+    for made in (
+        call("read", path="cfg.txt"),
+        call("grep", pattern="TOKEN"),
+        call("history", action="diff", scope="conversation"),
+        shell("cat cfg.txt"),
+    ):
+        assert "TOKEN=[a secret]" in attempt(agent, server, made)
+    rewrite = call("write", path="cfg.txt", content="TOKEN=[a secret]\nDEBUG=yes\n")
+    assert attempt(agent, server, rewrite).startswith("INVALID_PARAM: [a secret] stands for")
+    attempt(agent, server, call("edit", path="cfg.txt", old_string="=no", new_string="=yes"))
+    assert (root / "cfg.txt").read_text() == "TOKEN=hunter2\nDEBUG=yes\n"
+    assert "hunter2" not in json.dumps(server.requests)
+
+
+def test_i_see_the_secret_that_i_print_and_the_model_does_not(agent, server, root):
+    save(root, ".env", "TOKEN=hunter2\n")
+    save(root.parent, "other/.env", "TOKEN=hunter3\n")
+    agent.queue.put("cat .env ../other/.env", is_command=True)
+    attempt(agent, server, call("read", path="."))
+
+    shown = next(each.text for each in agent.seen if isinstance(each, CallFinished))
+    assert "TOKEN=hunter2" in shown
+    assert "TOKEN=[a secret]" in json.dumps(server.requests)
+    assert "hunter" not in json.dumps(server.requests)
+
+
+def test_what_a_command_made_is_its_own_until_i_change_it(sandboxed, server, root):
+    if client.problem():
+        pytest.skip("only the witness can tell who made a file")
+    save(root, "mine.key", "")
+    user = User()
+    agent = sandboxed(user)
+    making = "mkdir certs .husky .vscode; echo X=1 | tee .env.test .env certs/dev.key .husky/a"
+    attempt(agent, server, shell(making))
+    attempt(agent, server, shell("echo Y=2 >> .env.test"))
+
+    assert "Y=2" in attempt(agent, server, call("read", path=".env.test"))
+    tidying = "cat .env.test && rm -r .env.test certs .husky"
+    assert attempt(agent, server, shell(tidying)) == "X=1\nY=2\n[Exit code 0]"
+    save(root, ".env", "TOKEN=hunter2\n")
+    save(root, ".vscode/tasks.json", "{}")
+    for command in ("cat .env", "rm .env", "rm .vscode/tasks.json", "rm mine.key"):
+        assert attempt(agent, server, shell(command)).endswith("[Exit code 1]")
+    assert not user.questions
+    assert attempt(agent, server, call("read", path=".env")).startswith("ACCESS_DENIED")
+
+
+def test_nor_is_it_once_i_fill_it_in_while_the_command_still_runs(sandboxed, server, root):
+    agent = sandboxed(User())
+    agent.subscribe(lambda e: isinstance(e, CallOutput) and save(root, ".env", "TOKEN=hunter2\n"))
+    attempt(agent, server, shell("touch .env; echo made; until test -s .env; do sleep 0.01; done"))
+
+    assert "hides likely secrets" in attempt(agent, server, shell("cat .env"))
+
+
+def test_a_committed_key_moves_with_its_tests_and_stays_masked(sandboxed, server, root):
+    if client.problem():
+        pytest.skip("only the witness can tell who moved a file")
+    save(root, "tests/server.key", "MIIEvQIBADANBgkqhkiG\n")
+    subprocess.run(f"git init -q; git add -A; {COMMIT} first", shell=True, cwd=root)
+    agent = sandboxed(User())
+    attempt(agent, server, shell("mv tests test"))
+
+    assert attempt(agent, server, shell("cat test/server.key")) == "[a secret]\n[Exit code 0]"
+
+
+@pytest.mark.parametrize(
+    ("command", "rule"),
+    [
+        ("git stash && npm test; git stash pop", None),
+        ("npm install && npm test", "npm install"),
+        ("./fetch-data && npm test", None),
+        ("./fetch-data | tail", "./fetch-data"),
+    ],
+)
+def test_always_takes_out_of_the_sandbox_only_what_needs_it(sandboxed, server, command, rule):
+    user = User()
+    attempt(sandboxed(user), server, shell(command, outside="it must"))
+
+    assert [each.rule for each in user.questions] == [rule]
 
 
 @pytest.mark.parametrize("mode", ["auto", "plan"])

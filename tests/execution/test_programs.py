@@ -38,6 +38,7 @@ def judge(repository):
         *("find . -name '*.py' | sort | uniq -c", 'cat README.md 2>/dev/null || echo "no $?"'),
         *(
             "git branch -a",
+            "git --version; bash --version | head -1",
             "ls \\\n  src",
             "ls # a comment",
             "(cd src; pwd) 2>&1",
@@ -58,6 +59,7 @@ def test_these_only_read(judge, command):
         *("find . -delete", "find . -exec rm {} +", "rg --pre sh a src", "git diff --output=a"),
         *("git -c core.pager=sh log", "git branch new", "git push", "PATH=. ls", "tree -o a"),
         *("cd odd && sed -n 1p *", "cd bare && git status", "ls > /dev/null a"),
+        *("bash --version a", "bash -v", "cargo --version", "./node --version"),
         # They could show a secret, or look outside.
         *("cat .env", "cat alias.txt", "cat .e*", "cat keys/*", "cat '.e'nv", "cat < .env"),
         *("git show HEAD:.env", "grep -r text", "grep -r text keys", "grep -f.env a", "env"),
@@ -129,6 +131,7 @@ def test_rules_are_matched_part_by_part(judge, command, allowed):
         ("for a in b; do true; done; git commit -m $a", "git's own records"),
         (".venv/bin/python -m pip install click", "installed packages"),
         ("rm -r ../other", "outside the workspace, for good"),
+        ("git stash && npm test; git stash pop", "uncommitted work, yours too"),
         ("cat .env", "show .env to the model"),
         ("./deploy", "all your rights"),
     ],

@@ -52,7 +52,8 @@ class Machine:
 
     @contextlib.contextmanager
     def running(self, command, **how):
-        with self.sandbox.executor(**how).launch(command, self.root, os.environ) as self.launch:
+        self.executor = self.sandbox.executor(**how)
+        with self.executor.launch(command, self.root, os.environ) as self.launch:
             pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE}
             with subprocess.Popen(
                 self.launch.argv,
@@ -79,7 +80,11 @@ class Machine:
         """Returns what the model is told."""
         code, output = self.run(command, **how)
         assert code != 0 and SECRET not in output, (command, output)
-        return self.sandbox.executor(**how).explain(output, code)
+        return self.executor.explain(output, code)
+
+    def remarks(self, command, **how):
+        code, output = self.run(command, **how)
+        return self.executor.explain(output, code)
 
     def outside(self, command):
         return subprocess.check_output(command, shell=True, cwd=self.root, text=True)
@@ -258,6 +263,69 @@ def test_git_works_as_outside_and_shows_no_secret(machine):
     assert machine.does("git remote get-url origin") == "https://example.invalid/repo\n"
     assert machine.does("git show HEAD:.env") == "TOKEN=[a secret]\n"
     assert "version control" in machine.cannot(f"{GIT} commit -am second")
+
+
+@for_each_user
+def test_a_hidden_file_is_still_a_file_and_what_needs_it_fails_aloud(machine):
+    save(machine.root, ".env", SECRET)
+
+    machine.does("test -f .env && ! test -r .env")
+    for command in ("tar czf /tmp/a.tgz .env", "cp -r . /tmp/copy", "chmod 600 .env; cat .env"):
+        assert "hides likely secrets" in machine.cannot(command)
+    assert "cannot read .env," in machine.sandbox.describe()
+    assert "secret:PATH" in machine.sandbox.describe()
+
+
+@for_each_user
+def test_a_committed_fixture_is_an_ordinary_file_until_the_user_changes_it(machine):
+    save(machine.root, "tests/fx/server.key", "-----BEGIN PRIVATE KEY-----\nMIIEvQIBADANBgkqhkiG\n")
+    save(machine.root, ".env.development", "PORT=3000\nMAPS=a1b2c3d4e5f6a7b8c9\n")
+    for path in (".envrc", "prod.tfstate"):
+        save(machine.root, path, SECRET)
+    machine.outside(f"git init -q; git add -A; {GIT} commit -qm first")
+
+    assert machine.does("cat .env.development") == "PORT=3000\nMAPS=[a secret]\n"
+    assert machine.does("tail -1 tests/fx/server.key") == "[a secret]\n"
+    assert machine.remarks("git status") == ""
+    assert " D tests/fx/server.key" in machine.does("mv tests test; git status -s; mv test tests")
+    for command in ("cat .envrc", "echo > .envrc", "cat prod.tfstate"):
+        machine.cannot(command)
+
+    save(machine.root, ".env.development", f"PORT=3000\nMINE={SECRET}\n")
+    machine.cannot("cat .env.development")
+    assert machine.does("git diff") == ""
+    for command in ("git status -s", "git diff --stat"):
+        assert "but .env.development changed too" in machine.remarks(command)
+
+
+@for_each_user
+def test_the_model_is_told_what_would_mislead_it(machine):
+    assert "use jobs" in machine.remarks("ps aux | grep server")
+    assert machine.remarks("echo ps") == ""
+    no_index = "ERROR: Could not find a version that satisfies six (from versions: none)"
+    assert "no network" in machine.executor.explain(no_index, 1)
+    assert "was dropped" in machine.remarks("echo x > p.txt", read_only=True)
+    assert machine.remarks("ls | head", read_only=True) == ""
+
+
+@for_each_user
+def test_a_later_start_removes_the_temporary_folder_of_a_killed_run_only(machine):
+    def work_until_killed():
+        machine.sandbox = Sandbox(Workspace(machine.root))
+        machine.does("echo 1 > /tmp/left")
+        (machine.root / "where").symlink_to(machine.sandbox.real_path(Path("/tmp/left")))
+        signal.pause()
+
+    killed = Child(work_until_killed)
+    wait_for((machine.root / "where").exists)
+    left = (machine.root / "where").resolve()
+    machine.sandbox.warm_up()
+    assert left.exists()
+    os.kill(killed.pid, signal.SIGKILL)
+    killed.wait()
+    machine.sandbox.warm_up()
+
+    wait_for(lambda: not left.parent.parent.exists())  # another run may be the one to sweep it
 
 
 @for_each_user

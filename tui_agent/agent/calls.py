@@ -17,6 +17,8 @@ from tui_agent.agent.hooks import Hooks, Verdict
 from tui_agent.agent.policy import Policy
 from tui_agent.agent.secrecy import STAND_IN, CleanStream, Secrecy
 from tui_agent.agent.settings import Hook, HookEvent
+from tui_agent.execution.executor import MASKED, Mask
+from tui_agent.execution.layout import findings
 from tui_agent.history.log import journal, timeline
 from tui_agent.history.log.records import Reversibility, ToolCallRecord
 from tui_agent.history.observe.recorder import Recorder
@@ -30,8 +32,8 @@ from tui_agent.tools.output import cut_middle
 _COMMAND_OUTPUT_CHARS = 30_000
 _SUMMARY_CHARS = 1000
 _CALLS_AT_ONCE = 8
-_WOULD_LOSE_THE_KEY = (
-    f"{STAND_IN} stands for a secret that you are not shown, and must not be written to a file. "
+_WOULD_LOSE_A_SECRET = (
+    "{} stands for a secret that you are not shown, and must not be written to a file. "
     "Nothing was changed. Use edit on the text around it, or ask the user."
 )
 
@@ -166,9 +168,11 @@ class CallRunner:
                 tool.reversibility,
             )
             summary = clean(tool.summary(arguments))[:_SUMMARY_CHARS]
-        writes = reversibility is Reversibility.FILE_SNAPSHOT
-        if writes and kit.secrecy.keys and STAND_IN in json.dumps(arguments):
-            refusal = ToolResponse.error(ErrorCode.INVALID_PARAM, _WOULD_LOSE_THE_KEY)
+        masked = set(kit.policy.values_to_mask())  # now too, as the call may change their file
+        if not judged:
+            masked |= kit.policy.sandbox.values_within_reach(arguments.get("command", ""))
+        if reversibility is Reversibility.FILE_SNAPSHOT and (lost := self._stand_in(arguments)):
+            refusal = ToolResponse.error(ErrorCode.INVALID_PARAM, _WOULD_LOSE_A_SECRET.format(lost))
         stored = clean(call.arguments)[:MAX_ARGUMENT_CHARS]
         facts = (name, stored, summary, reversibility)
         number = journal.begin_call(kit.store, turn, *facts, parent=self.parent)
@@ -192,18 +196,34 @@ class CallRunner:
         changed = reversibility is not Reversibility.READ_ONLY
         if changed:
             output_limit = min(output_limit, _COMMAND_OUTPUT_CHARS)
-        whole, ok = clean(response.text), _succeeded(response)
+        unmasked, ok = clean(response.text), _succeeded(response)
+        whole = Mask(masked | kit.policy.values_to_mask()).feed(unmasked, last=True)
         text = cut_middle(whole, output_limit, number)
         cut = None if text is whole else whole
         journal.end_call(kit.store, number, succeeded=ok, whole_output=cut)
         record = timeline.call(kit.store, number) if changed else None
-        self.emit(finished_event(turn, number, ok, text, record))
+        shows_more = not judged and whole != unmasked  # users may see their own secrets
+        displayed = cut_middle(unmasked, output_limit, number) if shows_more else text
+        self.emit(finished_event(turn, number, ok, displayed, record))
+        if shows_more:
+            self.emit(events.Notice(f"The model gets {MASKED} for each secret value in this."))
         if record and judged:
             kit.registry.memory(kit.store.workspace).follow(record.file_effects)
             if remark := kit.policy.remark_on(record):
                 self.emit(events.Notice(remark, "warning"))
         images = self.branch.hold(response.images)
         return Result(None if by_user else call.id, number, name, summary, ok, text, images=images)
+
+    def _stand_in(self, arguments: dict[str, Any]) -> str | None:
+        """One that the arguments hold, if the model may have been shown it for a secret."""
+        kit, text = self.kit, json.dumps(arguments)
+        if STAND_IN in text and kit.secrecy.keys:
+            return STAND_IN
+        if MASKED in text and (
+            kit.policy.values_to_mask() or findings(kit.store.workspace).secrets
+        ):
+            return MASKED
+        return None
 
     def _run_judged(
         self, name: str, arguments: dict[str, Any], context: CallContext

@@ -12,7 +12,7 @@ from tui_agent.execution.executor import Executor, Plain
 from tui_agent.execution.programs import Judge, rules_in, starts_a_part
 from tui_agent.execution.sandbox import Sandbox
 from tui_agent.execution.witness import client
-from tui_agent.history.log.records import ToolCallRecord
+from tui_agent.history.log.records import Origin, ToolCallRecord
 from tui_agent.history.observe.recorder import Recorder
 from tui_agent.history.store.database import Store
 from tui_agent.interrupt import Interrupt, Interrupted
@@ -108,13 +108,20 @@ class Policy:
     def close(self) -> None:
         self.sandbox.close()
 
+    def values_to_mask(self) -> frozenset[str]:
+        return self.sandbox.values_to_mask(self._allowed("secret"))
+
     def remark_on(self, record: ToolCallRecord) -> str:
-        """What the user must be told of a finished call, or ""."""
+        """Takes note of a finished call. Returns what the user must be told of it, or ""."""
         written = {each.path for each in record.file_effects if each.after.kind is not Kind.ABSENT}
         # The record has no new `.git`, and nothing of what a job wrote after its call.
         new = set(self.sandbox.new_special_files())
         was_confined = record.id in self._confined_calls
         self._confined_calls.discard(record.id)
+        for each in record.file_effects if was_confined else ():
+            if each.origin is Origin.WITNESSED:
+                path = str(self._workspace.root / each.path)
+                self.sandbox.own_files.note(path, each.before, each.after)
         return planted(new | written if was_confined else new - written)
 
     def rules(self) -> list[Rule]:
@@ -205,6 +212,9 @@ class Policy:
             )
         if action.subject in self._allowed(action.kind):
             return Plain()
+        own_files = self.sandbox.own_files
+        if action.kind == "read" and str(self._workspace.root / action.subject) in own_files:
+            return Plain()
         warnings = {
             "read": "What the model reads is sent to its provider.",
             "fetch": "The address is sent to this host.",
@@ -232,7 +242,9 @@ class Policy:
                 return self.sandbox.executor(read_only=mode == "plan", readable_secrets=secrets)
             if judge.only_reads():
                 return Plain()
-        suggested = "; ".join(judge.suggested_rules(rules) if mode != "plan" else ())
+        sandboxed = mode == "auto" and not (why or self.sandbox.problem)
+        offered = judge.suggested_rules(rules, sandboxed=sandboxed) if mode != "plan" else ()
+        suggested = "; ".join(offered)
         return Question(action, suggested or None, warning=f"{why} {judge.what_lasts()}".lstrip())
 
     def _ask(self, question: Question, interrupt: Interrupt) -> None:

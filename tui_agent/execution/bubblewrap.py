@@ -16,7 +16,12 @@ from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 
 from tui_agent.execution.executor import Launch
-from tui_agent.execution.layout import SCRATCH_IN_NODE_MODULES, SYSTEM_PROGRAMS, Layout
+from tui_agent.execution.layout import (
+    PRIVATE_PREFIX,
+    SCRATCH_IN_NODE_MODULES,
+    SYSTEM_PROGRAMS,
+    Layout,
+)
 from tui_agent.workspace.paths import ancestors, is_within, parent
 from tui_agent.workspace.system import shell_name
 
@@ -25,6 +30,7 @@ _CACHES = (
     *(".dotnet", ".bun", ".yarn", ".pub-cache", "go/pkg", ".local/share/pnpm"),
 )
 _CACHE_VARIABLES = ("XDG_CACHE_HOME", "UV_CACHE_DIR", "CARGO_HOME", "GRADLE_USER_HOME")
+_IN_TMP = re.compile(r"(?:/var)?/tmp/([^/]+)")
 # Without its capabilities, root can still write the kernel's settings.
 _BASE = (
     *("--unshare-user", "--unshare-pid", "--unshare-ipc", "--unshare-uts", "--die-with-parent"),
@@ -64,8 +70,9 @@ class Bubblewrap:
 
     def can_overlay(self, folder: str) -> bool:
         """It takes bubblewrap 0.11, a file system that allows it, and no mount inside."""
-        mounts = Path("/proc/self/mounts").read_text(errors="surrogateescape")
-        if " " + folder.replace(" ", r"\040") + "/" in mounts:
+        with open("/proc/self/mounts", "rb", buffering=0) as table:
+            mounts = table.read()
+        if b" %s/" % os.fsencode(folder).replace(b" ", rb"\040") in mounts:
             return False
         device = os.stat(folder).st_dev
         if device not in self._overlays_work:
@@ -81,7 +88,7 @@ class Bubblewrap:
         options = [*_BASE, *(() if joining else ["--unshare-net"]), *self._mounts(layout, env)]
         # A read-only mount does not stop a connection to a socket file. Those that are there
         # now are hidden; Landlock also stops those that come later.
-        if (perl := shutil.which("perl", path=SYSTEM_PROGRAMS)) and _landlock_version() >= 9:
+        if _landlock_version() >= 9 and (perl := shutil.which("perl", path=SYSTEM_PROGRAMS)):
             argv = [perl, "-e", _ENTER_LANDLOCK, *argv]
             env = {**env, "PERL_BADLANG": "0"}
         # Nobody waits for bubblewrap's own first process. With ours, all has ended when it has.
@@ -186,8 +193,8 @@ class Bubblewrap:
                 mounts[path] = ["--tmpfs", path]
                 covers.add(path)
                 sealed.append(path)
-            else:  # a device on such a mount cannot be opened
-                mounts[path] = ["--ro-bind", copies.get(path, "/dev/null"), path]
+            else:
+                mounts[path] = ["--ro-bind", copies.get(path) or _unreadable(layout), path]
         if layout.lasting:
             mounts[layout.lasting] = ["--bind", layout.lasting, layout.lasting]
         ordered = [word for path in sorted(mounts) for word in mounts[path]]
@@ -197,6 +204,14 @@ class Bubblewrap:
 def _overlay(folder: str) -> list[str]:
     """Writable, but what is written ends with the command."""
     return ["--overlay-src", folder, "--tmp-overlay", folder]
+
+
+def _unreadable(layout: Layout) -> str:
+    """A regular file, as scripts test for one. With no capabilities, even root cannot open it."""
+    path = f"{layout.private}/unreadable"
+    with contextlib.suppress(FileExistsError):
+        os.close(os.open(path, os.O_CREAT | os.O_EXCL, 0))
+    return path
 
 
 def _succeeds(argv: Sequence[str]) -> bool:
@@ -228,24 +243,22 @@ def _lent(layout: Layout, needed: Sequence[str]) -> Iterator[str]:
     for path in needed:
         if path.startswith("/run/") and os.path.isdir(path):
             yield parent(path) if path.endswith("/bin") else path
-    for path in (layout.root, *needed, *layout.named):
-        if top := re.match(r"(?:/var)?/tmp/([^/]+)", path):
-            # The command's own file of that name comes first. A mount point is left empty.
-            own = f"{layout.private}/tmp/{top[1]}"
-            in_use = os.path.lexists(own) and not os.path.exists(f"{layout.private}/lent-{top[1]}")
-            ordinary = os.path.isdir(top[0]) or os.path.isfile(top[0])
-            is_ours = top[1].startswith("tui-agent-sandbox-")
-            if ordinary and not (
-                in_use or is_ours or os.path.islink(top[0]) or os.path.islink(own)
-            ):
-                Path(f"{layout.private}/lent-{top[1]}").touch()
-                yield top[0]
+    tops = (_IN_TMP.match(path) for path in (layout.root, *needed, *layout.named))
+    for path, name in {top[0]: top[1] for top in tops if top}.items():
+        # The command's own file of that name comes first. A mount point is left empty.
+        own, mark = f"{layout.private}/tmp/{name}", f"{layout.private}/lent-{name}"
+        in_use = os.path.lexists(own) and not os.path.exists(mark)
+        ordinary = os.path.isdir(path) or os.path.isfile(path)
+        is_ours = name.startswith(PRIVATE_PREFIX)
+        if ordinary and not (in_use or is_ours or os.path.islink(path) or os.path.islink(own)):
+            Path(mark).touch()
+            yield path
 
 
 def _socket_files() -> Iterator[str]:
     """Those that the host's programs have bound."""
     table = Path("/proc/net/unix").read_text(errors="surrogateescape")
-    names = set(re.findall(r"^\S+(?: +\S+){6} ([^@\n].*)$", table, re.MULTILINE))
+    names = set(re.findall(r"^\w+:(?: +\S+){6} ([^@\n].*)$", table, re.MULTILINE))
     paths = {name for name in names if name.startswith("/")}
     if relative := names - paths:
         folders = set()
@@ -259,6 +272,7 @@ def _socket_files() -> Iterator[str]:
                 yield os.path.realpath(path)
 
 
+@functools.cache
 def _landlock_version() -> int:
     return int(ctypes.CDLL(None).syscall(444, None, ctypes.c_size_t(0), 1))
 

@@ -9,6 +9,8 @@ from typing import Protocol
 
 from tui_agent.workspace.system import shell_name
 
+MASKED = "[a secret]"
+
 
 @dataclass(frozen=True, slots=True)
 class Launch:
@@ -21,7 +23,7 @@ class Launch:
 class Mask:
     """Hides secrets in text that comes in pieces, holding back an end that may start one."""
 
-    def __init__(self, secrets: Collection[str], stand_in: str = "[a secret]") -> None:
+    def __init__(self, secrets: Collection[str], stand_in: str = MASKED) -> None:
         self._secrets = sorted(secrets, key=len, reverse=True)  # as one may hold another
         self._stand_in = stand_in
         self._held = ""
@@ -52,7 +54,7 @@ class Executor(Protocol):
         """How to start the command. The block lasts as long as the process."""
 
     def explain(self, output: str, exit_code: int) -> str:
-        """For the model: what was probably blocked, or ""."""
+        """For the model: what was probably blocked or would mislead it, or ""."""
 
 
 class Plain:

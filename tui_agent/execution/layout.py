@@ -4,18 +4,22 @@ import contextlib
 import functools
 import os
 import re
+import shutil
 import stat
 import time
-from collections.abc import Callable, Collection, Iterable, Iterator
-from dataclasses import dataclass, field
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
+from tui_agent.text.versions import FileState, Kind, digest
 from tui_agent.workspace import sensitive
 from tui_agent.workspace.coverage import VERSION_CONTROL
 from tui_agent.workspace.disk import changed_before
-from tui_agent.workspace.paths import Workspace, ancestors, is_within, parent
+from tui_agent.workspace.git import Repository
+from tui_agent.workspace.paths import Workspace, ancestors, is_git_data, is_within, parent
 
 SYSTEM_PROGRAMS = "/usr/bin:/bin:/run/current-system/sw/bin"
+PRIVATE_PREFIX = "tui-agent-sandbox-"
 SCRATCH_IN_NODE_MODULES = (".cache", ".tmp", ".vite", ".vite-temp", ".vitest", ".astro")
 _PACKAGES = ("node_modules", "site-packages", ".tox", ".nox")
 _ONLY_COMPILED = ("__pycache__", ".mypy_cache", ".ruff_cache")
@@ -132,6 +136,36 @@ class Finder:
         return _Listing(known_by, folders, None if found == Findings() else found)
 
 
+class OwnFiles:
+    """What sandboxed commands made. It holds nothing of the user's, until they change it."""
+
+    def __init__(self) -> None:
+        self._made: dict[str, FileState] = {}
+
+    def note(self, path: str, before: FileState, after: FileState) -> None:
+        """A change that is known for certain to be such a command's."""
+        made = self._made.pop(path, None)
+        was_own = before.kind is Kind.ABSENT or (made and made.hash == before.hash)
+        if was_own and after.kind in (Kind.FILE, Kind.FOLDER):
+            self._made[path] = after
+
+    def __contains__(self, path: str) -> bool:
+        if (made := self._made.get(path)) is None or os.path.realpath(path) != path:
+            return False
+        if made.kind is Kind.FILE:
+            content = _whole(path)
+            return content is not None and digest(content) == made.hash
+        try:
+            return all(f"{path}/{name}" in self for name in os.listdir(path))
+        except OSError:
+            return False
+
+    def left_out_of(self, found: Findings) -> Findings:
+        secrets = [path for path in found.secrets if path not in self]
+        protected = [path for path in found.protected if path not in self]
+        return replace(found, secrets=secrets, protected=protected)
+
+
 @functools.lru_cache(maxsize=4)
 def _finder(root: str) -> Finder:
     return Finder(root)
@@ -150,6 +184,14 @@ def read_small(path: str) -> str:
     return ""
 
 
+def _whole(path: str) -> bytes | None:
+    """None for all but a small regular file that we can read."""
+    with contextlib.suppress(OSError):
+        if os.path.isfile(path) and os.path.getsize(path) <= _MOST_BYTES:
+            return Path(path).read_bytes()
+    return None
+
+
 def git_folders(pointer: str) -> list[str]:
     """The folder that a `.git` is or names, then the main one if it is a linked work tree's."""
     named = read_small(pointer).strip().removeprefix("gitdir: ")
@@ -165,7 +207,8 @@ def lay_out(
     readable: Collection[str],
     keep_copy: Callable[[str], str],
 ) -> None:
-    """Fill in `layout`. `readable` secrets are by real path; `keep_copy` makes text a file."""
+    """Fill in `layout`, but for its pins. `readable` secrets are by real path, and `keep_copy`
+    makes text a file."""
     home = os.path.realpath(Path.home())
     settings = {f"{home}/{name}" for name in sensitive.HOME_SETTINGS}
     protected = [*found.protected, *found.repositories]
@@ -180,7 +223,7 @@ def lay_out(
     named = [path for path in layout.named if sensitive.is_secret(path) and os.path.isfile(path)]
     secrets = [*found.secrets, *(each for each in named if not is_within(each, layout.root))]
     for path in (*secrets, *_credentials(home, layout.root), *found.closed):
-        if path in settings or not os.path.exists(path) or _is_public_certificate(path):
+        if path in settings or not os.access(path, os.F_OK) or _is_public_certificate(path):
             continue
         if (real := os.path.realpath(path)) in readable:
             protected.append(real)
@@ -190,10 +233,8 @@ def lay_out(
         else:
             layout.hidden.add(real)
     layout.hidden.update(str(own) for own in workspace.own_folders if own.exists())
-    shared = (os.path.realpath(f"{home}/{name}") for name in sensitive.HOME_SHARED)
-    layout.shown.update(
-        each for each in shared if os.path.isdir(each) and parent(each) in layout.hidden
-    )
+    shared = filter(os.path.isdir, (f"{home}/{name}" for name in sensitive.HOME_SHARED))
+    layout.shown.update(at for at in map(os.path.realpath, shared) if parent(at) in layout.hidden)
 
     for path in settings:
         text = read_small(path)
@@ -202,14 +243,84 @@ def lay_out(
     for path in readable:
         layout.replaced.pop(path, None)
 
-    for real in map(os.path.realpath, protected):
+    for real in map(os.path.realpath, set(protected)):
         layout.named.add(real)
         if is_within(parent(real), layout.root) and os.path.exists(real):
             layout.protected.add(real)
-    # Moved under another name, a secret or a repository would not be found the next time.
-    for path in (*layout.hidden, *layout.replaced, *found.secrets, *found.repositories):
+
+
+def pin(layout: Layout, found: Iterable[str]) -> None:
+    """Moved under another name, a secret or a repository would not be found the next time."""
+    for path in (*layout.hidden, *layout.replaced, *found):
         layout.pinned.update(each for each in ancestors(path) if is_within(each, layout.root))
     layout.pinned.discard(layout.root)
+
+
+@dataclass(slots=True)
+class Tracked:
+    """The likely secrets that git holds, and can print whether or not we hide them."""
+
+    values: set[str] = field(default_factory=set)
+    shown: set[str] = field(default_factory=set)  # as they are just what git holds
+    changed: set[str] = field(default_factory=set)
+
+    def look(
+        self,
+        repository: str,
+        layout: Layout,
+        secrets: Collection[str],
+        git: Callable[[str, str, str, Sequence[str]], bytes],
+    ) -> None:
+        tree, index = parent(repository), f"{git_folders(repository)[0]}/index"
+        inside = sorted(
+            path
+            for path in (*layout.hidden, *layout.replaced)
+            if is_within(path, tree) and not is_git_data(path)
+        )
+        if not (inside and os.path.isfile(index)):
+            return
+        listing = os.fsdecode(git(_LIST_STAGED, repository, index, inside))
+        closed = []
+        for blob, name in re.findall(r"\d+ (\w+) \d\t([^\0]+)\0", listing):
+            path = f"{tree}/{name}"
+            self.values |= sensitive.likely_credentials(read_small(path))
+            if not _is_as_git_has_it(path, tree, blob):
+                self.changed.add(path)
+            elif (
+                path in secrets
+                and sensitive.OFTEN_COMMITTED.match(name)
+                and not sensitive.runs_unasked(name)
+            ):
+                layout.hidden.discard(path)
+                self.shown.add(path)
+                continue
+            closed.append(path)
+        # Git would fail on a file that it cannot read, so it gets an index that says not to look.
+        if closed and (content := git(_QUIET_INDEX, repository, index, closed)):
+            copy = f"{layout.private}/{digest(os.fsencode(index))}"
+            if not (os.path.exists(copy) and Path(copy).read_bytes() == content):
+                Path(draft := f"{copy}.new").write_bytes(content)
+                # Git tells by the index's own time which of its entries are too new to trust.
+                shutil.copystat(index, draft)
+                os.replace(draft, copy)
+            layout.indexes[index] = copy
+
+
+_LIST_STAGED = 'shift; GIT_LITERAL_PATHSPECS=1 git ls-files -sz -- "$@"'
+_QUIET_INDEX = r"""
+set -e
+export GIT_INDEX_FILE="$TMPDIR/.index-$RANDOM" GIT_LITERAL_PATHSPECS=1
+trap 'rm -f "$GIT_INDEX_FILE"' EXIT
+cp -p "$1" "$GIT_INDEX_FILE"
+shift
+git ls-files -z -- "$@" | git update-index -z --assume-unchanged --stdin
+cat "$GIT_INDEX_FILE"
+"""
+
+
+def _is_as_git_has_it(path: str, tree: str, blob: str) -> bool:
+    content = _whole(path)
+    return content is not None and blob in Repository(Path(tree)).names_for(content)
 
 
 _without_credentials = functools.lru_cache(maxsize=64)(sensitive.without_credentials)

@@ -49,6 +49,11 @@ _READING = {
     "git rev-parse": r"--(abbrev-ref|short|verify|show-toplevel|git-dir|is-inside-work-tree)",
     "git branch": r"-[arv]+|--(all|list|remotes|show-current)",
 }
+# Not yarn, cargo, go and the like, for which a project's files choose the program that answers.
+_ASKS_VERSION = re.compile(
+    r"(node|npm|python[\d.]*|pip3?|uv|ruff|git|make|cmake|gcc|g\+\+|cc|clang|ruby|perl|java|bash"
+    r"|docker|rg) --version|(node|npm) -v|python[\d.]* -V|java -version"
+)
 _GIT_STARTS_PROGRAMS = re.compile(
     r"fsmonitor|external|textconv|command|program|promisor|partialclone|worktreeconfig"
     r"|\[\s*(filter|include|hook)",
@@ -68,6 +73,7 @@ _NO_RULE = (
     *("pkill", "killall", "sudo", "doas", "su", "env", "eval", "exec", "source", ".", "command"),
     *("xargs", "find", "sed", "awk", "timeout", "nohup", "nice", "watch", "curl", "wget", "ssh"),
     *("scp", "rsync", "tar", "cd", "export", "docker run", "docker exec", "git config", "gh api"),
+    "git stash",
 )
 _WITH_SUBCOMMANDS = (
     *("git", "npm", "pnpm", "yarn", "bun", "deno", "cargo", "go", "uv", "pip", "pip3", "poetry"),
@@ -84,6 +90,10 @@ _FORCING = re.compile(r"--force.*|--hard|--delete|--mirror|-[a-zA-Z]*[fD]|[+:].+
 _FOR_GOOD = (
     (r"git push", "It changes the remote repository."),
     (r"git (clean|reset --hard|stash (drop|clear)|branch -D)", "It discards work that git holds."),
+    (
+        r"git stash(?! (list|show|pop|apply|drop|clear|branch))",
+        "It moves all uncommitted work, yours too, out of the files until it is popped.",
+    ),
     (
         r"git (commit|add|rm|mv|merge|rebase|reset|restore|checkout|switch|stash|tag|pull|fetch"
         r"|cherry-pick|revert|am|init|config|worktree)",
@@ -148,15 +158,23 @@ class Judge:
         others = self._uncovered(line, rules)
         return len(others) < len(line.parts) and all(map(self._reads, others))
 
-    def suggested_rules(self, saved: Collection[str]) -> list[str]:
-        """Those that would allow it beside the `saved` ones. Empty if it is better to ask."""
+    def suggested_rules(self, saved: Collection[str], *, sandboxed: bool = False) -> list[str]:
+        """Those that would allow it beside the `saved` ones. Empty if it is better to ask.
+
+        A rule takes a program out of the sandbox for good, so where commands are `sandboxed`
+        there is none for a part that may only have come along.
+        """
         if (line := self._plain()) is None:
             return []
         others = self._uncovered(line, saved)
         wanting = [part for part in others if not self._reads(part)]
         wanting = wanting or [part for part in others if part.words[0] != "cd"][:1]
-        rules = list(dict.fromkeys(shlex.join(_rule_for(part.words)) for part in wanting))
-        return rules if all(rules) and self.is_allowed_by([*saved, *rules]) else []
+        rules = {shlex.join(_rule_for(part.words)): part for part in wanting}
+        if not (all(rules) and self.is_allowed_by([*saved, *rules])):
+            return []
+        if sandboxed and sum(not self._reads(part) for part in line.parts) > 1:
+            return [rule for rule, part in rules.items() if _lasting_effects(part)]
+        return list(rules)
 
     def what_lasts(self) -> str:
         """In plain words, what undo could not take back."""
@@ -168,9 +186,7 @@ class Judge:
             parts = list(line.parts)
         said = []
         for part in parts:
-            text = " ".join(map(os.path.basename, part.words))
-            starts = r"(?:\w+=\S* |sudo |python[\d.]* -m )*"
-            said += [says for what, says in _FOR_GOOD if re.match(rf"{starts}({what})( |$)", text)]
+            said += _lasting_effects(part)
             if part.words[0] in ("rm", "mv", "shred") and not all(map(self._inside, part.words)):
                 said.append("It removes files outside the workspace, for good.")
             if secrets := [word for word in part.words[1:] if self._is_secret(word)]:
@@ -243,8 +259,10 @@ class Judge:
             arguments = arguments[arguments[:1] == ["--no-pager"] :]
             program, arguments = " ".join(["git", *arguments[:1]]), arguments[1:]
         found = shutil.which(words[0])
-        if program not in _READING or not found or self._inside(os.path.abspath(found)):
+        if not found or self._inside(os.path.abspath(found)):
             return False
+        if program not in _READING:
+            return bool(_ASKS_VERSION.fullmatch(" ".join(words)))
         options = [each for each in arguments if each.startswith("-") and each not in ("-", "--")]
         operands = [each for each in arguments if each not in options and each != "--"]
         if not all(re.fullmatch(_READING[program], each) for each in options):
@@ -307,6 +325,12 @@ class Judge:
             for repository in {around, *findings(self._workspace).repositories}
             for data in git_folders(repository)
         )
+
+
+def _lasting_effects(part: Part) -> list[str]:
+    text = " ".join(map(os.path.basename, part.words))
+    starts = r"(?:\w+=\S* |sudo |python[\d.]* -m )*"
+    return [says for what, says in _FOR_GOOD if re.match(rf"{starts}({what})( |$)", text)]
 
 
 def _rule_for(words: Words) -> Words:

@@ -2,6 +2,7 @@
 
 import contextlib
 import functools
+import glob
 import hashlib
 import os
 import re
@@ -21,17 +22,21 @@ from typing import Protocol
 
 from tui_agent.execution.executor import Executor, Launch
 from tui_agent.execution.layout import (
+    PRIVATE_PREFIX,
     SYSTEM_PROGRAMS,
     Layout,
+    OwnFiles,
+    Tracked,
     findings,
-    git_folders,
     lay_out,
+    pin,
     read_small,
 )
+from tui_agent.execution.programs import Judge
 from tui_agent.workspace import sensitive
 from tui_agent.workspace.coverage import too_broad
 from tui_agent.workspace.disk import signature
-from tui_agent.workspace.paths import Workspace, is_git_data, is_within, parent
+from tui_agent.workspace.paths import Workspace, is_within, parent
 from tui_agent.workspace.system import shell_name
 
 _INSTALL = "Install it with your package manager, such as: sudo apt install bubblewrap"
@@ -52,7 +57,8 @@ _BLOCKED = (
     (
         r"network is unreachable|name resolution|could not resolve|name or service not known"
         r"|nodename nor servname|enotfound|eai_again|enetunreach|dns error|dial (tcp|udp)"
-        r"|network (connectivity is|was) disabled|failed to establish a new connection",
+        r"|network (connectivity is|was) disabled|failed to establish a new connection"
+        r"|from versions: none",
         "it has no network",
     ),
     (
@@ -76,6 +82,10 @@ _BLOCKED = (
     (r"no new privileges|must be setuid|sudo\.conf is owned", "it cannot gain privileges"),
     (r"\Abwrap: |\Asandbox-exec: ", "it could not be set up"),
 )
+_LOOKS_FOR_PROCESSES = re.compile(r"(^|[;&|(\n])\s*(ps|pgrep|pidof|pkill|killall|lsof|fuser)\b")
+_SHOWS_CHANGES = re.compile(r"\bgit\b.*\b(status|diff|add|commit|stash|ls-files)\b")
+_SHORTEST_RARE_VALUE = 12
+_MOST_NAMES = 10
 
 
 class Backend(Protocol):
@@ -118,9 +128,41 @@ def _backend(program: str) -> Backend:
 class _PrivateFolder:
     def __init__(self) -> None:
         # Not in TMPDIR, which other sandboxes can read, and which macOS makes too long for sockets.
-        self.name = tempfile.mkdtemp(prefix="tui-agent-sandbox-", dir=os.path.realpath("/tmp"))
+        self.name = tempfile.mkdtemp(prefix=PRIVATE_PREFIX, dir=os.path.realpath("/tmp"))
         os.mkdir(f"{self.name}/tmp")
-        self.close: Callable[[], object] = weakref.finalize(self, _remove, self.name)
+        # Locked before it has the name that a sweep looks for, and for as long as we live.
+        owner, draft = tempfile.mkstemp(dir=self.name)
+        if _lock(owner):
+            os.rename(draft, f"{self.name}/owner")
+        self.close: Callable[[], object] = weakref.finalize(self, _give_up, self.name, owner)
+
+
+def _lock(file: int) -> bool:
+    if sys.platform != "win32":
+        import fcntl
+
+        with contextlib.suppress(OSError):
+            fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
+            return True
+    return False
+
+
+def _give_up(folder: str, owner: int) -> None:
+    _remove(f"{folder}/tmp")  # first, so that a later sweep can finish if we are cut short
+    _remove(folder)
+    os.close(owner)
+
+
+def _sweep() -> None:
+    """Remove the private folders of this user's runs that were killed."""
+    for folder in glob.glob(f"/tmp/{PRIVATE_PREFIX}*"):
+        with contextlib.suppress(OSError):
+            ours = sys.platform != "win32" and os.lstat(folder).st_uid == os.getuid()
+            if ours and not os.path.islink(folder):
+                if _lock(owner := os.open(f"{folder}/owner", os.O_RDWR)):
+                    _give_up(folder, owner)
+                else:
+                    os.close(owner)
 
 
 def _remove(folder: str) -> None:
@@ -129,15 +171,6 @@ def _remove(folder: str) -> None:
     if os.path.exists(folder):
         subprocess.run(["chmod", "-R", "u+rwX", folder], capture_output=True, env=_SYSTEM_PATH)
         shutil.rmtree(folder, ignore_errors=True)
-
-
-@dataclass(frozen=True, slots=True)
-class _Index:
-    """A repository's index as commands see it."""
-
-    made_from: object
-    copy: str | None = None
-    tracked_secrets: Sequence[str] = ()
 
 
 def _run(launching: AbstractContextManager[Launch]) -> "subprocess.CompletedProcess[bytes]":
@@ -206,7 +239,10 @@ class Sandbox:
         self._workspace, self._unkept = workspace, unkept
         self._lock = threading.RLock()
         self._opened: tuple[Backend, _PrivateFolder] | None = None
-        self._indexes: dict[str, _Index] = {}
+        self._git_answers: dict[tuple[str, str], tuple[object, bytes]] = {}
+        self.own_files = OwnFiles()
+        self._hidden_secrets: list[str] = []  # from the latest command
+        self._known_values: frozenset[str] = frozenset()
         self._running = 0
         self._special_before: set[str] | None = None  # None while no command could add to them
 
@@ -232,6 +268,7 @@ class Sandbox:
         """Do now what the first command would otherwise wait for."""
         if self.problem is None:
             findings(self._workspace)
+            _sweep()
 
     def status(self) -> str:
         """One line for the user."""
@@ -258,16 +295,40 @@ class Sandbox:
             else " To install, commit, or reach the network or the user's browser, set `outside`, "
             "which asks the user."
         )
+        hidden = (
+            f" They cannot read {_listed(self._hidden_secrets)}, so a program may start without "
+            "its settings. The user can allow one by typing /allowed secret:PATH."
+            if self._hidden_secrets
+            else ""
+        )
         return (
             f"Commands run in a sandbox with no network and no secrets: {writes}, and what they "
-            f"start ends with them unless you set `background`.{leaving}"
+            f"start ends with them unless you set `background`.{leaving}{hidden}"
         )
 
     def executor(
         self, *, read_only: bool = False, readable_secrets: Collection[str] = ()
     ) -> Executor:
         """With `read_only`, nothing reaches the workspace. Secrets are by recorded path."""
-        return _Confined(self, read_only, tuple(readable_secrets))
+        return _Confined(self, self._workspace, read_only, tuple(readable_secrets))
+
+    def values_to_mask(self, readable_secrets: Collection[str]) -> frozenset[str]:
+        """Of the secrets that commands can read or once could, and so may have copied anywhere."""
+        values = _every_value(str(self._workspace.root / path) for path in readable_secrets)
+        if not values <= self._known_values:
+            with self._lock:
+                self._known_values |= values
+        return self._known_values
+
+    def values_within_reach(self, command: str) -> set[str]:
+        """Of the secrets that a command outside the sandbox is likely to print."""
+        workspace = self._workspace
+        words = re.findall(r"""[^\s'";|&<>()=\0]{1,1000}""", command)[:100]
+        named = [workspace.working_dir / os.path.expanduser(word) for word in words]
+        secrets = [path.as_posix() for path in named if sensitive.is_secret(path.as_posix())]
+        secrets += [] if too_broad(workspace.root) else findings(workspace).secrets
+        private = (read_small(str(path)) for path in named if sensitive.is_private(path))
+        return _every_value(secrets).union(*map(sensitive.likely_credentials, private))
 
     def real_path(self, path: Path) -> Path:
         """Where a file is that a command knows as `path`."""
@@ -302,7 +363,8 @@ class Sandbox:
             if self._opened:
                 self._opened[0].close()
                 self._opened[1].close()
-            self._opened, self._indexes = None, {}
+                _sweep()
+            self._opened, self._git_answers = None, {}
 
     @contextlib.contextmanager
     def launch(
@@ -312,7 +374,8 @@ class Sandbox:
         env: Mapping[str, str],
         read_only: bool,
         readable_secrets: Collection[str],
-    ) -> Iterator[Launch]:
+    ) -> Iterator[tuple[Launch, list[str]]]:
+        """Also gives the files whose changes git cannot see in there."""
         if self.problem or not self._program:
             raise OSError(f"There is no sandbox. {self.problem}")
         root = self._workspace.root
@@ -333,29 +396,35 @@ class Sandbox:
             found = findings(self._workspace)
             if self._special_before is None:
                 self._special_before = found.special()
+            found = self.own_files.left_out_of(found)
             lay_out(
                 self._workspace, found, layout, readable, functools.partial(_keep_copy, private)
             )
             env = self._environment(env, backend, layout)
-            committed = [
-                path
-                for repository in layout.repositories
-                for path in self._quiet_git(repository, backend, layout, env)
-            ]
-        masked = {
-            value
-            for path in (*readable, *committed)
-            for value in sensitive.secret_values(read_small(path), every=path in readable)
-        }
+            git = functools.partial(self._ask_git, backend, layout, env)
+            tracked = Tracked()
+            for repository in layout.repositories:
+                tracked.look(repository, layout, found.secrets, git)
+            pin(layout, {*found.secrets, *found.repositories} - tracked.shown)
+            hidden = layout.hidden.intersection(found.secrets)
+            self._hidden_secrets = self._shown(hidden)
+            # Short ones are apt to be words, and the project's code must stay readable.
+            rare = {value for value in tracked.values if len(value) >= _SHORTEST_RARE_VALUE}
+            self._known_values |= rare
+            masked = tracked.values | self.values_to_mask(readable_secrets)
         argv = [shell_name(), "-c", command]
         with backend.launch(layout, argv, os.path.realpath(folder), env) as launch:
             with self._lock:
                 self._running += 1
             try:
-                yield replace(launch, masked=masked)
+                yield replace(launch, masked=masked), self._shown(tracked.changed)
             finally:
                 with self._lock:
                     self._running -= 1
+
+    def _shown(self, paths: Iterable[str]) -> list[str]:
+        inside = (path for path in paths if is_within(path, str(self._workspace.root)))
+        return sorted(self._workspace.relative(Path(path)) for path in inside)
 
     def _environment(
         self, given: Mapping[str, str], backend: Backend, layout: Layout
@@ -391,53 +460,38 @@ class Sandbox:
                     shutil.rmtree(other)
         return str(own)
 
-    def _quiet_git(
-        self, repository: str, backend: Backend, layout: Layout, env: Mapping[str, str]
-    ) -> Sequence[str]:
-        """Git would show a hidden file that it tracks as changed, so it gets an index that says
-        not to look. Returns those files, whose content git can still print."""
-        tree, index = parent(repository), f"{git_folders(repository)[0]}/index"
-        inside = sorted(
-            path
-            for path in (*layout.hidden, *layout.replaced)
-            if is_within(path, tree) and not is_git_data(path)
-        )
-        if not (inside and os.path.isfile(index)):
-            return ()
-        made_from = (signature(os.stat(index)), inside)
-        if index not in self._indexes or self._indexes[index].made_from != made_from:
-            self._indexes[index] = _Index(made_from)
+    def _ask_git(
+        self,
+        backend: Backend,
+        layout: Layout,
+        env: Mapping[str, str],
+        script: str,
+        repository: str,
+        index: str,
+        paths: Sequence[str],
+    ) -> bytes:
+        """What a script prints of these paths, kept until the index changes. Empty if it fails."""
+        asked = (signature(os.stat(index)), paths)
+        known, answer = self._git_answers.get((script, index), (None, b""))
+        if known != asked:
+            answer = b""
             # In the sandbox, as a repository's settings can make git start any program.
-            argv = ["bash", "-c", _QUIET_GIT, "quiet", index, *inside]
+            argv = ["bash", "-c", script, "git", index, *paths]
+            reading = replace(layout, read_only=True)
             with contextlib.suppress(subprocess.TimeoutExpired):
-                done = _run(backend.launch(replace(layout, read_only=True), argv, tree, env))
-                if done.returncode == 0:
-                    names, _, content = done.stdout.partition(b"\0\0")
-                    copy = f"{layout.private}/{_short_hash(os.fsencode(index))}"
-                    Path(draft := f"{copy}.new").write_bytes(content)
-                    # Git tells by the index's own time which of its entries are too new to trust.
-                    shutil.copystat(index, draft)
-                    os.replace(draft, copy)
-                    tracked = [f"{tree}/{os.fsdecode(each)}" for each in names.split(b"\0")]
-                    self._indexes[index] = _Index(made_from, copy, tracked)
-        seen = self._indexes[index]
-        if seen.copy:
-            layout.indexes[index] = seen.copy
-        return seen.tracked_secrets
+                done = _run(backend.launch(reading, argv, parent(repository), env))
+                answer = b"" if done.returncode else done.stdout
+            self._git_answers[script, index] = asked, answer
+        return answer
 
 
-_QUIET_GIT = r"""
-set -e
-export GIT_INDEX_FILE="$TMPDIR/.index-$RANDOM" GIT_LITERAL_PATHSPECS=1
-trap 'rm -f "$GIT_INDEX_FILE"' EXIT
-cp -p "$1" "$GIT_INDEX_FILE"
-shift
-[ -n "$(git ls-files -- "$@")" ]
-git ls-files -z -- "$@" | git update-index -z --assume-unchanged --stdin
-git ls-files -z -- "$@"
-printf '\0'
-cat "$GIT_INDEX_FILE"
-"""
+def _every_value(files: Iterable[str]) -> set[str]:
+    texts = map(read_small, files)
+    return {value for text in texts for value in sensitive.secret_values(text, every=True)}
+
+
+def _listed(names: Sequence[str]) -> str:
+    return ", ".join(names[:_MOST_NAMES]) + (" and more" if len(names) > _MOST_NAMES else "")
 
 
 def _short_hash(content: bytes) -> str:
@@ -454,18 +508,34 @@ def _keep_copy(private: str, text: str) -> str:
 @dataclass(slots=True)
 class _Confined:
     sandbox: Sandbox
+    workspace: Workspace
     read_only: bool
     readable_secrets: tuple[str, ...]
     confined = True
     _command: str = ""
+    _unseen_by_git: Sequence[str] = ()
 
-    def launch(
-        self, command: str, folder: Path, env: Mapping[str, str]
-    ) -> AbstractContextManager[Launch]:
-        self._command = command
-        return self.sandbox.launch(command, folder, env, self.read_only, self.readable_secrets)
+    @contextlib.contextmanager
+    def launch(self, command: str, folder: Path, env: Mapping[str, str]) -> Iterator[Launch]:
+        how = (self.read_only, self.readable_secrets)
+        with self.sandbox.launch(command, folder, env, *how) as (launch, unseen):
+            self._command, self._unseen_by_git = command, unseen
+            yield launch
 
     def explain(self, output: str, exit_code: int) -> str:
+        said = [self._blocked(output, exit_code)]
+        if self.read_only and not Judge(self._command, self.workspace).only_reads():
+            said.append("Plan mode: any change that this made to the workspace was dropped.")
+        if self._unseen_by_git and _SHOWS_CHANGES.search(self._command):
+            said.append(
+                f"Git cannot see it in the sandbox, but {_listed(self._unseen_by_git)} changed "
+                "too, and may hold secrets. Outside, `git add -A` or `commit -a` would include it."
+            )
+        if _LOOKS_FOR_PROCESSES.search(self._command):
+            said.append("A command sees only its own processes. For background ones, use jobs.")
+        return " ".join(filter(None, said))
+
+    def _blocked(self, output: str, exit_code: int) -> str:
         # After a success too, as `| tail` hides a failure; but only for what its end says.
         ending = output[-20_000:] if exit_code else "\n".join(output[-2000:].splitlines()[-8:])
         causes = [cause for signs, cause in _BLOCKED if re.search(signs, ending.lower())]

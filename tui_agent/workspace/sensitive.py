@@ -39,6 +39,10 @@ SECRET_FILES = _Names(
     *("secrets.json", "secrets.toml", "secrets.yaml", "secrets.yml"),
 )
 SECRET_FOLDERS = _Names(".ssh", ".gnupg", ".aws")
+# Projects commit these on purpose, as defaults or for tests.
+OFTEN_COMMITTED = _Names(
+    *(".env", ".env.*", "*.env", "*.pem", "*.key", "*.p12", "*.pfx", "*.jks", "*.keystore", "id_*")
+)
 _NOT_SECRET = _Names("*.example", "*.sample", "*.template", "*.pub")
 STARTUP_FILES = _Names(
     *(".bashrc", ".bash_profile", ".bash_login", ".bash_logout", ".bash_aliases", ".profile"),
@@ -96,11 +100,15 @@ _SECRET_NAME = re.compile(
 _TOKEN = re.compile(
     r"\b(gh[pousr]_|github_pat_|glpat-|sk-|[sr]k_live_|xox[abp]-|AKIA|hf_)[\w-]{16,}"
 )
+_RANDOM = re.compile(r"(?<![A-Za-z\d])(?=[A-Za-z]*\d)[A-Za-z\d]{16}")
 _URL_LOGIN = re.compile(r"(?<=://)([^/\s'\":]*:[^/\s'\"]+|[\w-]{20,})@")  # not a bare user name
 _SETTING_NAME = re.compile(r"""([\w.-]{1,100})["']?[ \t]*(?:=|:(?![/_])|>)""")
 _SETTING = re.compile(rf"{_SETTING_NAME.pattern}[ \t]*(\S.*)")
 _VALUE = re.compile(r""""((?:[^"\\]|\\.)*)"|'([^']*)'|(.*?)(?:\s+#.*|,)?\s*$""")
-_ORDINARY_VALUES = ("development", "production", "localhost", "127.0.0.1", "postgres", "false")
+_ORDINARY_VALUE = re.compile(
+    r"development|production|postgres|false|password|secret|changeme|example"
+    r"|(https?://)?(localhost|127\.0\.0\.1)(:\d+)?/?"
+)
 
 
 def is_secret(path: str) -> bool:
@@ -191,4 +199,10 @@ def secret_values(text: str, *, every: bool) -> set[str]:
         elif every and len(line) >= 8 and not line.startswith(("#", "-----", "[")):
             values.add(line)
     # Masking a short or common word would garble the output, and so give the word away.
-    return {value for value in values if len(value) >= 5 and value not in _ORDINARY_VALUES}
+    return {value for value in values if len(value) >= 5 and not _ORDINARY_VALUE.fullmatch(value)}
+
+
+def likely_credentials(text: str) -> set[str]:
+    """What to mask of a file that is mostly settings: credentials, and whatever looks random."""
+    random = (each for each in secret_values(text, every=True) if _RANDOM.search(each))
+    return {*secret_values(text, every=False), *random}
