@@ -7,6 +7,7 @@ import sys
 import pytest
 
 from tests.cli import test_commands
+from tests.history.test_git import DIVERGE, START
 from tests.support.git import git_identity, user_runs  # noqa: F401
 from tests.support.project import Project, save
 
@@ -33,6 +34,40 @@ def test_git_stops_it_with_the_command_and_a_way_on(cli, project, root):
         code, output = cli("undo", *options)
         assert code == 3 and "git stash store" in output and project.text("a.txt") == "mine\n"
     assert cli("undo", "--despite-git")[0] == 0 and project.text("a.txt") == "old\n"
+
+
+def test_the_work_that_an_abort_discards_is_named_and_at_a_terminal_kept(cli, project, root, types):
+    project.save("a.txt", "old\n")
+    user_runs(root, f"{START} && {DIVERGE}")
+    project.turn()
+    project.call("shell", command="git merge feature")
+    user_runs(root, "echo mine > new.txt && git add new.txt")
+
+    code, output = cli("undo")
+    assert code == 3 and "`git merge --abort` discards your work in new.txt." in output
+    types("y\n\n")
+    assert cli("undo")[0] == 0 and user_runs(root, "git status --porcelain") == "?? new.txt"
+
+
+def test_a_stop_that_was_passed_is_not_told_again(cli, project, root):
+    project.save("a.txt", "old\n")
+    user_runs(root, f"{START} && {DIVERGE} && git merge feature", check=False)
+    project.turn()
+    project.write("a.txt", "settled\n")
+    user_runs(root, "git commit -qam merged")
+    assert "during a `git merge` that is over" in cli("undo")[1]
+    code, output = cli("undo", "--despite-git")
+    assert code == 0 and "git merge" not in output
+
+
+def test_with_no_turn_to_undo_an_earlier_conversations_is_named(cli, project):
+    project.turn("Add a file")
+    project.write("a.txt", "agent\n")
+    project.resume(None)
+    project.turn()
+    project.undo.undo()
+    code, output = cli("undo")
+    assert code == 1 and "turn 1, “Add a file”, and `revert 1`" in output
 
 
 @pytest.mark.parametrize(
@@ -69,7 +104,7 @@ def test_a_file_that_i_have_been_editing_stays_when_nothing_tells_who_saved_it(c
         project.save("its", "a\n")
         project.save("mine", "third\n")
     code, output = cli("undo")
-    assert code == 0 and "Left mine" in output and "--path" in output
+    assert code == 0 and "Left mine" in output and "tui-agent revert 2 --path mine" in output
     assert list(project.tree()) == ["mine"] and project.text("mine") == "third\n"
 
 

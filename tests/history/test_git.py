@@ -6,7 +6,7 @@ import subprocess
 import pytest
 
 from tests.support.git import git_identity, user_runs  # noqa: F401
-from tests.support.project import numbered, save, tree
+from tests.support.project import Project, numbered, save, tree
 from tui_agent import ConflictError
 from tui_agent.workspace.git import Repository
 
@@ -147,7 +147,7 @@ def test_the_agents_commit_stays_and_is_named(repo, root):
     repo.turn()
     repo.shell("echo agent > a.txt && git commit -qam agent")
     (remark,) = repo.undo.undo().remarks
-    assert "HEAD moved" in remark and user_runs(root, "git rev-parse --short=8 HEAD") in remark
+    assert remark == f"The commit {user_runs(root, 'git rev-parse --short=8 HEAD')} stays on main."
     assert repo.text("a.txt") == numbered()
 
 
@@ -169,6 +169,147 @@ def test_no_reset_is_offered_that_would_drop_the_users_commit(repo, root):
     repo.shell("git merge feature")
     user_runs(root, "git commit -q --allow-empty -m mine")
     assert stop(repo).command is None
+
+
+AHEAD = DIVERGE.partition(" && echo ours")[0]
+
+
+def test_the_offered_reset_spares_what_i_staged_and_redo_says_that_head_stays(repo, root):
+    user_runs(
+        root, f"{AHEAD} && echo staged > mine.txt && git add mine.txt && echo more >>mine.txt"
+    )
+    repo.turn()
+    repo.shell("git pull -q . feature")
+    pulled = user_runs(root, "git status --porcelain; git log")
+    sets_right_and_undoes(repo)
+    assert status(root) == "AM mine.txt"
+
+    (note,) = repo.undo.redo().plan.git
+    assert "does not return to main" in note.reason
+    user_runs(root, note.command)
+    assert user_runs(root, "git status --porcelain; git log") == pulled
+
+
+def test_the_offered_reset_names_what_it_must_unstage(repo, root):
+    user_runs(root, AHEAD)
+    repo.turn()
+    repo.shell("git pull -q . feature")
+    user_runs(root, "echo mine >> a.txt && git add a.txt")
+    assert "also unstages a.txt" in stop(repo).reason
+
+
+@pytest.mark.parametrize("pushes", [True, False])
+def test_no_reset_is_offered_that_would_take_a_pushed_commit_off_the_branch(repo, root, pushes):
+    user_runs(
+        root,
+        f"{AHEAD} && git clone -q --bare . ../remote && git remote add origin ../remote"
+        " && git commit -q --allow-empty -m earlier && git push -q origin main",
+    )
+    repo.turn()
+    repo.shell("git merge -q feature" + " && git push -q origin main" * pushes)
+    concern = stop(repo)
+    assert ("was pushed" in concern.reason, concern.command is None) == (pushes, pushes)
+
+
+@pytest.mark.parametrize(
+    ("before", "since"),
+    [
+        ("true", "git switch -qc next"),
+        ("true", "git switch -qc next && git commit -q --allow-empty -m more"),
+        ("git switch -qc topic", "git switch -q main && git merge topic && git branch -d topic"),
+        (
+            "git switch -qc topic",
+            "git switch -q main && git merge --squash topic && git commit -qm all"
+            " && git branch -D topic",
+        ),
+    ],
+)
+def test_a_branch_that_holds_the_change_is_no_reason_to_stop(repo, root, before, since):
+    user_runs(root, before)
+    turn = repo.turn()
+    repo.shell("echo agent > a.txt && git commit -qam agent")
+    user_runs(root, since)
+    repo.undo.revert(turn)
+    assert repo.text("a.txt") == numbered()
+
+
+def test_nor_is_a_popped_stash_whose_work_i_have_committed(repo, root):
+    user_runs(root, "echo mine > a.txt && git stash -q")
+    repo.turn()
+    repo.shell("git stash pop")
+    user_runs(root, "git commit -qam mine")
+    assert repo.undo.undo().plan.git_command == "" and repo.text("a.txt") == numbered()
+
+
+@pytest.mark.parametrize("code_only", [True, False])
+def test_a_change_that_is_stashed_during_the_undo_can_still_be_taken_back(repo, root, code_only):
+    turn = repo.turn()
+    repo.edit("a.txt", "line 3\n", "agent\n")
+    user_runs(root, "git stash -q")
+    (remark,) = repo.undo.undo(code_only=code_only).remarks
+    assert "a.txt is not in the file now" in remark
+
+    for take_back in (lambda: repo.undo.undo(code_only=True), lambda: repo.undo.revert(turn)):
+        user_runs(root, "git stash apply -q")
+        take_back()
+        assert repo.text("a.txt") == numbered()
+        repo.undo.redo()
+        user_runs(root, "git checkout -q a.txt")
+
+
+@pytest.mark.parametrize("also", ["true", "echo agent >> a.txt"])
+def test_an_unwitnessed_stash_and_pop_never_cost_my_edit(root, monkeypatch, also):
+    monkeypatch.setenv("TUI_AGENT_WITNESS", "off")
+    save(root, "a.txt", "old\n")
+    user_runs(root, START)
+    with Project(root) as project:
+        project.turn()
+        project.shell("true")
+        project.save("a.txt", "mine\n")
+        project.turn()
+        project.shell("git stash")
+        project.shell(f"git stash pop && {also}")
+        left = project.undo.undo().left
+        assert project.text("a.txt").startswith("mine\n") and bool(left) == (also != "true")
+
+
+def test_a_pop_that_clashed_is_called_unmerged(repo, root):
+    user_runs(root, "echo mine > a.txt && git stash -q && echo 2 > a.txt && git commit -qam 2")
+    repo.turn()
+    repo.call("shell", command="git stash pop")
+    (note,) = repo.undo.undo().plan.git
+    assert note.reason == "Git still has a.txt as unmerged."
+    user_runs(root, note.command)
+    assert status(root) == ""
+
+
+def test_branches_that_were_made_or_deleted_are_named(repo, root):
+    user_runs(root, f"{AHEAD} && git pack-refs --all")
+    tip = user_runs(root, "git rev-parse feature")
+    repo.turn()
+    repo.shell("git branch -D feature")
+    repo.shell("git switch -c work && echo 2 > a.txt && git commit -qam 2 && git switch main")
+    deleted, made = repo.undo.undo().plan.git
+    commit = user_runs(root, "git rev-parse --short=8 work")
+    assert made.reason == f"The new branch work stays, with the commit {commit}."
+    assert user_runs(root, f"{deleted.command} && git rev-parse feature") == tip
+
+
+def test_a_new_work_tree_is_removed_from_git_too(repo, root):
+    repo.turn()
+    repo.shell("git worktree add -q wt")
+    assert stop(repo).command == "git worktree remove wt"
+    assert sets_right_and_undoes(repo).remarks[-1] == "The new branch wt stays."
+    assert list(repo.tree()) == ["a.txt"] and "wt" not in user_runs(root, "git worktree list")
+
+
+def test_a_new_submodule_is_unstaged_with_its_settings(repo, root, tmp_path):
+    save(tmp_path / "library", "code.py", "code\n")
+    user_runs(tmp_path / "library", START)
+    repo.turn()
+    repo.shell("git submodule add -q ../library lib")
+    user_runs(root, repo.undo.undo().plan.git_command)
+    assert user_runs(root, "git diff --cached --name-only") == ""
 
 
 def test_going_on_regardless_leaves_git_untouched_and_needs_none(repo, root, monkeypatch):
@@ -215,7 +356,7 @@ def test_a_repository_that_was_moved_or_unlinked_works_again(nested, root, comma
     before = nested.tree(), user_runs(root, every)
     nested.turn()
     nested.shell(command)
-    sets_right_and_undoes(nested)
+    assert "Not taken back" not in str(sets_right_and_undoes(nested).remarks)
     assert (nested.tree(), user_runs(root, every)) == before
 
 

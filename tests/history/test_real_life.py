@@ -116,6 +116,36 @@ def test_outputs_that_come_back_do_not_hide_the_users_edit(built):
     assert built.text("app") == "first\n" and make(built) == "mine"
 
 
+@pytest.mark.parametrize(
+    ("command", "since"),
+    [
+        ("sed -i s/old/new/ a.txt && make", "touch tool"),
+        (f"make && {sys.executable} -c 'print(1)'", "touch notes.txt"),
+        ("sh -c 'echo new > a.txt'; make", "echo '*.part' > .gitignore && touch tool"),
+    ],
+)
+def test_nor_does_a_build_that_is_chained_with_something_else(built, root, command, since):
+    built.save("a.txt", "old\n")
+    built.save("main.src", "mine\n")
+    built.turn()
+    built.shell(command)
+    user_runs(root, since)
+    built.undo.undo()
+    assert built.text("app") == "first\n" and make(built) == "mine"
+
+
+@pytest.mark.parametrize("edit", ["sed -i s/first/agent/ *.src", "sh edit.sh"])
+@pytest.mark.parametrize("builds_another", [False, True])
+def test_a_source_that_was_edited_beside_a_build_is_built_again(built, root, edit, builds_another):
+    built.save("edit.sh", "echo agent > main.src\n")
+    user_runs(root, "printf 'other: main.src\\n\\tcat $< > $@\\n' >> Makefile")
+    built.turn()
+    built.shell(f"{edit} && make")
+    user_runs(root, "sleep 0.02" + " && make other && sleep 0.02" * builds_another)
+    built.undo.undo()
+    assert user_runs(root, "make -s app other > /dev/null && cat app other") == "first\nfirst"
+
+
 def test_nor_do_they_after_a_redo(built, root):
     user_runs(root, "echo second > main.src")
     built.turn()
@@ -169,6 +199,16 @@ def test_a_file_that_is_open_for_writing_stays_unless_picked(project, root):
         assert os.listdir(root) == ["server.log"]
         project.undo.revert(turn, ["server.log"])
     assert project.tree() == {}
+
+
+@on_linux
+def test_a_program_that_still_writes_to_a_deleted_file_is_named(project, root):
+    with holding(root / "dev.db", "a"):
+        project.turn()
+        project.shell("rm dev.db")
+        (remark,) = project.undo.undo().remarks
+    assert remark.startswith("sleep") and "deleted dev.db. Restart it" in remark
+    assert os.listdir(root) == ["dev.db"]
 
 
 def test_keep_holds_for_a_log_that_goes_on_growing(project):

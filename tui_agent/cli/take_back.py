@@ -1,20 +1,25 @@
 """`undo`, `redo` and `revert`."""
 
 import argparse
+import shlex
 import sys
+from collections import defaultdict
 from collections.abc import Mapping, Sequence
 
 from tui_agent.cli.output import CONFLICT, DONE, FAILED, complain, say
 from tui_agent.cli.place import latest, opened_store, workspace_for
-from tui_agent.history.log.records import Origin
+from tui_agent.history.log import timeline
+from tui_agent.history.log.records import OperationKind, Origin, Standing
 from tui_agent.history.log.words import change_line
-from tui_agent.history.undo.plan import Choice, Plan, PlannedFile, Resolution
+from tui_agent.history.store.database import Store
+from tui_agent.history.undo.plan import Choice, Outcome, Plan, PlannedFile, Resolution
 from tui_agent.history.write.transaction import ConflictError, Mismatch
 from tui_agent.printable import printable_line
 from tui_agent.session import take_back
 from tui_agent.session.take_back import Cancelled, TakeBack
 
 _OBSERVED = "  (observed during a command)"
+_MOST_PICKS = 20
 
 
 def undo(arguments: argparse.Namespace) -> int:
@@ -42,6 +47,7 @@ def _take_back(arguments: argparse.Namespace, wish: TakeBack) -> int:
         except (Cancelled, ConflictError) as error:
             complain(str(error))
             return CONFLICT
+        picks = _picking_commands(store, outcome, arguments.folder)
     say(outcome.summary)
     files = outcome.plan.files
     observed = {file.path for file in files if file.origin is Origin.OBSERVED}
@@ -50,9 +56,27 @@ def _take_back(arguments: argparse.Namespace, wish: TakeBack) -> int:
         say(f"  {change_line(change.path, change.before, change.after)}{note}")
     for remark in outcome.remarks:
         say(printable_line(remark))
-    if any(file.caution and file.path in outcome.left for file in files):
-        say("To take one back all the same: tui-agent revert TURN --path PATH")
+    for command in picks:
+        say(printable_line(f"To take back all the same: {command}"))
     return DONE if outcome.did_something else FAILED
+
+
+def _picking_commands(store: Store, outcome: Outcome, folder: str | None) -> list[str]:
+    """What reverts the first few of the files that stayed unless picked, latest turn first."""
+    plan = outcome.plan
+    left = [file.path for file in plan.files if file.caution and file.path in outcome.left]
+    marked = {mark.effect for mark in plan.marks if mark.standing is Standing.UNDONE}
+    options = defaultdict[int, list[str]](list)
+    for path in left[:_MOST_PICKS] if plan.kind is not OperationKind.REDO else ():
+        logged = [each for each in timeline.authored_effects(store, path) if each.call]
+        turns = {each.turn for each in logged if each.effect.id in marked}
+        if not turns and logged and logged[-1].effect.origin is Origin.UNATTRIBUTED:
+            turns = {logged[-1].turn}
+        shown = store.workspace.shown(path)
+        for turn in filter(None, turns):
+            options[turn] += "--path", f"./{shown}" if shown.startswith("-") else shown
+    start = ["tui-agent", *(["-C", folder] if folder else []), "revert"]
+    return [shlex.join([*start, str(turn), *options[turn]]) for turn in sorted(options)[::-1]]
 
 
 class _Terminal:
@@ -72,7 +96,15 @@ class _Terminal:
         if self._arguments.despite_git or not plan.git_stops:
             return False
         lines = [concern.reason for concern in plan.git]
-        if plan.git_command:
+        if plan.git_safeguard and self._can_ask:
+            for line in (*lines, plan.git_safeguard):
+                say(printable_line(line))
+            if _answer(printable_line(f"Run `{plan.git_command}`? [y/N] ")) in ("y", "yes"):
+                return True
+            lines = []
+        if plan.git_safeguard:
+            lines.append(f"Copy that work elsewhere, run this, then try again:  {plan.git_command}")
+        elif plan.git_command:
             lines.append(f"Run this, then try again:  {plan.git_command}")
         raise _stopped(
             plan, [*lines, "With --despite-git, the files go back and git stays as it is."]
@@ -151,7 +183,7 @@ def _print_plan(plan: Plan, arguments: argparse.Namespace) -> int:
         say("  The conversation would move.")
     for gap in plan.not_covered:
         say(f"Cannot be taken back: {printable_line(gap)}.")
-    for remark in filter(None, (plan.whose, plan.doubt, *plan.git)):
+    for remark in filter(None, (plan.whose, plan.doubt, *plan.notes, *plan.git)):
         say(printable_line(str(remark)))
     stops = (
         (plan.doubt and not arguments.same_project)

@@ -8,8 +8,9 @@ from typing import Protocol
 
 from tui_agent.errors import TuiAgentError
 from tui_agent.history.log.records import Checkpoint
+from tui_agent.history.undo.apply import preserving
 from tui_agent.history.undo.manager import UndoManager
-from tui_agent.history.undo.plan import Outcome, Plan, PlannedFile, Resolution
+from tui_agent.history.undo.plan import Choice, Outcome, Plan, PlannedFile, Resolution
 from tui_agent.history.write.transaction import ConflictError
 from tui_agent.workspace.system import end_process_group, shell_name, start_process
 
@@ -85,13 +86,25 @@ def carry_out(
     if plan.doubt:
         decider.confirm_project(plan)
         manager.confirm_project()
+    merged: set[str] = set()
     while (plan.git_stops or plan.git_command) and decider.weigh_git(plan):
         catch_up()
-        _run_as_the_user(plan.git_command, manager)
+        offered, plan = plan, wish.plan(manager)  # as the user may have saved more meanwhile
+        if plan.git_command == offered.git_command:
+            for concern in plan.git:
+                if concern.command:
+                    with preserving(manager.conversation.store, concern.rewrites):
+                        _run_as_the_user(concern.command, manager)
+                    merged |= concern.merged
         plan = wish.plan(manager)
     accepted = set(plan.git_stops)
     ticked: Mapping[str, bool] = {}
-    settled: dict[str, Resolution] = {}
+    # The offer said what becomes of a merge's files, so that is not asked again.
+    settled: dict[str, Resolution] = {
+        file.path: Choice.MERGE if file.conflict.merges_cleanly else Choice.OVERWRITE
+        for file in plan.files
+        if file.conflict and file.path in merged
+    }
     has_asked = False
     while True:
         unseen = any(file.path not in ticked for file in plan.files)

@@ -6,19 +6,27 @@ Git is never run: it may be missing, and a repository's settings can make it sta
 import contextlib
 import functools
 import hashlib
+import heapq
 import io
 import os
 import re
+import stat
 import zlib
 from collections.abc import Collection, Iterator
 from pathlib import Path
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 from msgspec import Struct
 
 from tui_agent.workspace.disk import MAX_FILE_BYTES, signature
-from tui_agent.workspace.paths import find_root
+from tui_agent.workspace.paths import ancestors, find_root
 
+if TYPE_CHECKING:
+    from dulwich.index import SerializedIndexEntry
+    from dulwich.object_format import ObjectFormat
+    from dulwich.object_store import DiskObjectStore
+
+_MOST_COMMITS_WALKED = 2000
 _HASH = re.compile("[0-9a-f]{40}|[0-9a-f]{64}")
 _PLAIN_COMMIT = re.compile(r"commit( \((initial|amend)\))?:")
 # In this order, as a rebase can be in the middle of one of the others.
@@ -41,6 +49,7 @@ class Position(Struct, frozen=True):
     stash: dict[str, str]  # each entry's commit and message, newest first
     unfinished: str  # the command that waits to be continued or aborted
     index: str  # changes whenever the index is written
+    branches: dict[str, str] = {}  # tips of only those that a call changed; "" where there is none
 
     @property
     def place(self) -> str:
@@ -67,6 +76,11 @@ def _bytes(path: Path) -> bytes:
 
 def _text(path: Path) -> str:
     return _bytes(path).decode(errors="replace").strip()
+
+
+def _files(top: Path, folder: str) -> Iterator[str]:
+    for at, _, names in os.walk(top / folder):
+        yield from (Path(at, name).relative_to(top).as_posix() for name in names)
 
 
 def _hash(text: str) -> str:
@@ -104,6 +118,37 @@ class Repository:
 
     def tip(self, branch: str) -> str:
         return _hash(self._ref(f"refs/heads/{branch}"))
+
+    def branches(self) -> dict[str, str]:
+        """Each with its tip."""
+        refs: dict[str, str] = {}
+        if self._has_tables:
+            for table in reversed(_tables(self._common)):
+                refs |= table.refs
+        else:
+            packed = re.findall(r"(?m)^(\w+) (refs/heads/.+)", _text(self._common / "packed-refs"))
+            refs = {name: tip for tip, name in packed}
+            refs |= {at: _text(self._common / at) for at in _files(self._common, "refs/heads")}
+        return {
+            os.fsencode(name).decode(errors="replace").removeprefix("refs/heads/"): tip
+            for name, tip in refs.items()
+            if name.startswith("refs/heads/") and _hash(tip)
+        }
+
+    def rebased_branch(self) -> str:
+        """The one that an unfinished rebase returns to."""
+        names = (_text(self.folder / at / "head-name") for at in ("rebase-merge", "rebase-apply"))
+        return "".join(at.removeprefix("refs/heads/") for at in names if at.startswith("refs/"))
+
+    def pushed(self) -> set[str]:
+        """The commit that was last pushed to each remote branch."""
+        logged = set(_files(self._common / "logs", "refs/remotes"))
+        logged.update(name for table in _tables(self._common) for name in table.logs)
+        return {
+            next((each.new for each in self._log(name) if each.message == "update by push"), "")
+            for name in logged
+            if name.startswith("refs/remotes/")
+        } - {""}
 
     def _last_jump(self) -> str | None:
         found = None
@@ -151,48 +196,94 @@ class Repository:
         setting = re.search(r"worktree = (.+)", _text(self.folder / "config"))
         if self.pointer and setting and (self.folder / setting[1]).resolve() == self.top:
             return ["git", "mv"]
-        if (
-            self.folder / _text(self.folder / "gitdir")
-        ).resolve() == self.top / ".git" and self.pointer:
-            return ["git", "worktree", "move"]
-        return ["mv"]
+        return ["git", "worktree", "move"] if self.is_linked_work_tree else ["mv"]
 
-    def staged(self, commit: str, paths: Collection[str]) -> dict[str, str | None]:
-        """Those of `paths` that the index has otherwise than `commit`, each with its object.
+    @property
+    def is_linked_work_tree(self) -> bool:
+        registered = (self.folder / _text(self.folder / "gitdir")).resolve()
+        return bool(self.pointer) and registered == self.top / ".git"
 
-        That is None for a path that the index lacks, and "" for one in conflict.
+    def staged(self, commit: str, paths: Collection[str] | None = None) -> dict[str, str | None]:
+        """Those of `paths`, or of all, that the index has otherwise than `commit`.
+
+        Each has its object: None for a path that the index lacks, and "" for one in conflict.
         """
+        if (entries := self.index) is None:
+            return {}
+        index = {os.fsdecode(e.name): "" if e.stage().value else e.sha.decode() for e in entries}
+        committed = self.committed(commit, paths)
+        paths = index.keys() | committed.keys() if paths is None else paths
+        return {path: index.get(path) for path in paths if index.get(path) != committed.get(path)}
+
+    def touched(self) -> set[str]:
+        """The tracked files that may differ from the index, as their size or time does."""
+        found, written = set(), 0
+        with contextlib.suppress(OSError):
+            written = os.stat(self.folder / "index").st_mtime_ns
+        for entry in self.index or ():
+            found.add(path := os.fsdecode(entry.name))
+            with contextlib.suppress(OSError):
+                now = os.lstat(self.top / path)
+                times = divmod(now.st_mtime_ns, 10**9), divmod(now.st_ctime_ns, 10**9)
+                is_same = (now.st_size, *times) == (entry.size, entry.mtime, entry.ctime)
+                if is_same and now.st_mtime_ns < written:  # or a save in that tick would hide
+                    found.remove(path)
+        return found
+
+    @functools.cached_property
+    def index(self) -> "list[SerializedIndexEntry] | None":
+        """None if it cannot be read."""
         from dulwich.index import read_index
-        from dulwich.object_format import SHA1, SHA256
-        from dulwich.object_store import DiskObjectStore
+
+        with contextlib.suppress(Exception):
+            return list(read_index(io.BytesIO(_bytes(self.folder / "index")), self._hashing))
+        return None
+
+    def committed(self, commit: str, paths: Collection[str] | None = None) -> dict[str, str]:
+        """The object of each file and submodule in `commit`, or at least of those in `paths`."""
         from dulwich.objects import Commit, ObjectID, Tree
 
-        hashing = SHA256 if self._uses_sha256 else SHA1
+        folders = {above for path in paths or () for above in ancestors(path)}
+        found = {}
+        with contextlib.suppress(Exception), self._objects() as objects:
+            waiting = [("", ObjectID(commit.encode()))]
+            for prefix, name in waiting:
+                item = objects[name]
+                item = objects[item.tree] if isinstance(item, Commit) else item
+                for each in item.items() if isinstance(item, Tree) else ():
+                    path = prefix + os.fsdecode(each.path)
+                    if not stat.S_ISDIR(each.mode):
+                        found[path] = each.sha.decode()
+                    elif paths is None or path in folders:
+                        waiting.append((f"{path}/", each.sha))
+        return found
 
-        @functools.cache
-        def committed(folder: bytes) -> dict[bytes, ObjectID]:
-            above, _, name = folder.rpartition(b"/")
-            found = committed(above).get(name) if folder else ObjectID(commit.encode())
-            item = objects[found] if found else None
-            item = objects[item.tree] if isinstance(item, Commit) else item
-            return {each.path: each.sha for each in item.items()} if isinstance(item, Tree) else {}
+    def descends(self, commit: str, ancestor: str) -> bool:
+        """Whether `ancestor` is `commit`, or in its recent history."""
+        from dulwich.objects import Commit, ObjectID
 
-        names = {os.fsencode(path): path for path in paths}
-        staged = {}
-        # A damaged or partial repository has many ways to fail, and none may stop an undo.
-        with (
-            contextlib.suppress(Exception),
-            contextlib.closing(
-                DiskObjectStore(self._common / "objects", object_format=hashing)
-            ) as objects,
-        ):
-            entries = read_index(io.BytesIO(_bytes(self.folder / "index")), hashing)
-            index = {e.name: b"" if e.stage().value else e.sha for e in entries if e.name in names}
-            for name, path in names.items():
-                folder, _, last = name.rpartition(b"/")
-                if (held := index.get(name)) != committed(folder).get(last):
-                    staged[path] = None if held is None else held.decode()
-        return staged
+        waiting, seen = [(0, commit)], {commit}
+        with contextlib.suppress(Exception), self._objects() as objects:
+            while ancestor not in seen and waiting and len(seen) < _MOST_COMMITS_WALKED:
+                item = objects[ObjectID(heapq.heappop(waiting)[1].encode())]
+                if isinstance(item, Commit):
+                    for parent in {each.decode() for each in item.parents} - seen:
+                        seen.add(parent)
+                        heapq.heappush(waiting, (-item.commit_time, parent))
+        return bool(ancestor) and ancestor in seen
+
+    def _objects(self) -> "contextlib.closing[DiskObjectStore]":
+        """A damaged or partial repository has many ways to fail, and none may stop an undo."""
+        from dulwich.object_store import DiskObjectStore
+
+        folder = self._common / "objects"
+        return contextlib.closing(DiskObjectStore(folder, object_format=self._hashing))
+
+    @property
+    def _hashing(self) -> "ObjectFormat":
+        from dulwich.object_format import SHA1, SHA256
+
+        return SHA256 if self._uses_sha256 else SHA1
 
     @functools.cached_property
     def _uses_sha256(self) -> bool:

@@ -10,7 +10,7 @@ import struct
 import subprocess
 import sys
 import time
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import TypeVar
 
@@ -190,7 +190,16 @@ def birth_ns(file: str) -> int | None:
 
 def writers(files: Sequence[str]) -> dict[str, str]:
     """Those that a program holds open for writing, each with its name. Only Linux tells."""
-    suspects = set(filter(_may_have_a_writer, files))
+    return _writing_to(set(filter(_may_have_a_writer, files)))
+
+
+def writers_of_deleted(files: Iterable[str]) -> dict[str, str]:
+    """As `writers`, for files that had these names when they were opened and have none now."""
+    names = {f"{file} (deleted)": file for file in files}
+    return {names[name]: who for name, who in _writing_to(names).items()}
+
+
+def _writing_to(suspects: Collection[str]) -> dict[str, str]:
     found = {}
     with contextlib.suppress(OSError):
         for process in filter(str.isdigit, os.listdir("/proc") if suspects else ()):

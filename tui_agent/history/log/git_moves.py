@@ -6,6 +6,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 
 import msgspec
+from msgspec.structs import replace
 
 from tui_agent.history.store.database import Store
 from tui_agent.workspace.git import Position, Repository
@@ -46,10 +47,17 @@ def _known_repositories(store: Store) -> set[str]:
 def around(store: Store, call: int) -> Iterator[None]:
     """The baseline must be up to date at both ends, as it names the nested repositories."""
     before = _positions(store, _known_repositories(store))
+    branches = {at: repository_at(store, at).branches() for at in before if before[at]}
     try:
         yield
     finally:
         after = _positions(store, _known_repositories(store) | before.keys())
+        for at, old in branches.items():
+            if (then := before[at]) and (now := after[at]):
+                new = repository_at(store, at).branches()
+                changed = sorted({name for name, _ in old.items() ^ new.items()})
+                before[at] = replace(then, branches={name: old.get(name, "") for name in changed})
+                after[at] = replace(now, branches={name: new.get(name, "") for name in changed})
         if any(before.values()) or any(after.values()):
             turn = store.value("SELECT turn FROM calls WHERE id = ?", call)
             sql = """SELECT path FROM operations o JOIN effects ON operation = o.id
@@ -80,6 +88,13 @@ def _append(
             if now or before.get(folder)
         ],
     )
+
+
+def taken_back_by(store: Store, operation: int) -> list[GitMove]:
+    """Those of the calls whose effects an undo, revert or rewind took out."""
+    sql = """SELECT DISTINCT call FROM marks m JOIN effects e ON e.id = m.effect
+        JOIN operations o ON o.id = e.operation WHERE m.operation = ? AND standing = 'undone'"""
+    return of(store, [call for (call,) in store.rows(sql, operation) if call], [])
 
 
 def of(store: Store, calls: Sequence[int], take_backs: Sequence[int]) -> list[GitMove]:

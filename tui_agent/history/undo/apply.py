@@ -1,13 +1,15 @@
 """Carrying out a plan as one transaction."""
 
+import contextlib
 from collections import defaultdict
-from collections.abc import Collection, Iterable, Mapping, Sequence
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 
 from tui_agent.errors import TuiAgentError
 from tui_agent.history.log import baseline, journal
 from tui_agent.history.log.conversation import Conversation
 from tui_agent.history.log.records import Mark, Origin, Standing
+from tui_agent.history.store import blobs
 from tui_agent.history.store.database import Store
 from tui_agent.history.undo.plan import Choice, Outcome, Plan, PlannedFile, Resolution, Stopped
 from tui_agent.history.write.transaction import ConflictError, Mismatch, exclusive, transact
@@ -98,6 +100,30 @@ def apply_plan(
             store, changes + checks, {k: v for k, v in contents.items() if k in needed}, record
         )
     return Outcome(plan, tuple(changes), left | blocked)
+
+
+@contextlib.contextmanager
+def preserving(store: Store, paths: Collection[str]) -> Iterator[None]:
+    """Store these paths, and put them back as they are now, whatever the block does to them."""
+    disk, states = Disk(store.workspace.root), {}
+    with store.write(durable=bool(paths)):
+        for path in paths:
+            reading = disk.read(path)
+            states[path] = reading.state
+            if reading.state.is_unread:
+                raise TuiAgentError(f"{path} cannot be stored, so git is not run over it.")
+            if reading.state.hash:
+                blobs.put(store, reading.data)
+    try:
+        yield
+    finally:
+        with exclusive(store):
+            disk = Disk(store.workspace.root)
+            wanted = [Change(path, disk.read(path).state, state) for path, state in states.items()]
+            changes, _ = fit_to_tree(disk, wanted)
+            transact(
+                store, changes, {}, lambda real: baseline.log_outside(store, real, Origin.USER)
+            )
 
 
 def _resolved(

@@ -1,16 +1,17 @@
-"""Why a file stays as it is unless the user picks it."""
+"""Why a file stays as it is unless the user picks it, and what to mind once it is back."""
 
 import os
+from collections import defaultdict
 from collections.abc import Iterator, Sequence
 
 from tui_agent.history.log.records import FileEffect, Origin, ToolCallRecord
 from tui_agent.history.observe.consumed import command_of
 from tui_agent.history.store.database import Store
-from tui_agent.history.undo.plan import PlannedFile
+from tui_agent.history.undo.plan import PlannedFile, listed
 from tui_agent.text.versions import Kind
 from tui_agent.workspace.disk import Disk
 from tui_agent.workspace.paths import ancestors
-from tui_agent.workspace.system import writers
+from tui_agent.workspace.system import writers, writers_of_deleted
 
 MAY_BE_YOURS = "it may be your own change"
 REVERTED = "you reverted an earlier turn's change to it"
@@ -23,6 +24,23 @@ def held_open(store: Store, files: Sequence[PlannedFile]) -> dict[str, str]:
         disk.absolute(file.path): file.path for file in files if file.current.kind is Kind.FILE
     }
     return {paths[at]: f"{who} has it open for writing" for at, who in writers(list(paths)).items()}
+
+
+def to_restart(store: Store, files: Sequence[PlannedFile]) -> list[str]:
+    """A line for each program that still has a file which a command deleted or replaced."""
+    disk = Disk(store.workspace.root)
+    paths = {
+        disk.absolute(file.path): file.path
+        for file in files
+        if file.wanted.kind is Kind.FILE and file.origin is not Origin.TOOL
+    }
+    held = defaultdict(list)
+    for at, who in writers_of_deleted(paths).items():
+        held[who].append(paths[at])
+    return [
+        f"{who} still writes to the deleted {listed(names)}. Restart it to use what came back."
+        for who, names in held.items()
+    ]
 
 
 def only_copies(store: Store, calls: Sequence[ToolCallRecord]) -> dict[str, str]:

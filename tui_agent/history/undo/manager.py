@@ -3,6 +3,7 @@
 import os
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import replace
+from itertools import islice
 from typing import Any, Literal
 
 from tui_agent.errors import TuiAgentError
@@ -19,18 +20,29 @@ from tui_agent.history.log.records import (
     Standing,
     ToolCallRecord,
     Turn,
+    Uncovered,
 )
 from tui_agent.history.log.words import headline
 from tui_agent.history.observe.scan import catch_up_with_jobs
+from tui_agent.history.store.database import Store
 from tui_agent.history.undo import cautions
 from tui_agent.history.undo.apply import apply_plan, log_cursor
-from tui_agent.history.undo.plan import Choice, NothingToDo, Outcome, Plan, PlannedFile, Resolution
+from tui_agent.history.undo.plan import (
+    Choice,
+    NothingToDo,
+    Outcome,
+    Plan,
+    PlannedFile,
+    Resolution,
+    listed,
+)
 from tui_agent.history.undo.planner import Planner
-from tui_agent.history.undo.repositories import git_concerns
+from tui_agent.history.undo.repositories import git_concerns, left_behind
 from tui_agent.history.write.transaction import exclusive
 from tui_agent.printable import printable_line
 from tui_agent.text.diff import Hunk, revert_hunk
 from tui_agent.text.versions import FileDiff, FileState, Kind, digest
+from tui_agent.workspace.coverage import OWNED_BY_VERSION_CONTROL
 from tui_agent.workspace.paths import is_within
 
 OnConflict = Literal["stop", "merge", "keep", "overwrite"]
@@ -116,13 +128,14 @@ class UndoManager:
             raise ValueError("code_only and conversation_only exclude each other")
         catch_up_with_jobs(self._store)
         if not conversation_only:
-            turn = self._latest_with_files() if code_only else self._half_undone()
-            if turn:
-                return self._undo_files(turn, f"Undo the files of turn {turn.id}")
             if code_only:
-                raise NothingToDo("No turn has file changes left to undo.")
+                return self._undo_latest_files()
+            if turn := self._half_undone():
+                plan = self._undo_files(turn, f"Undo the files of turn {turn.id}")
+                passed = [effect for effect in turn.file_effects if effect.id in plan.missing]
+                return replace(plan, marks=(*plan.marks, *_marks(passed, Standing.KEPT)))
         if (number := self.conversation.head_turn) is None:
-            raise NothingToDo("There is no turn to undo.")
+            raise NothingToDo(f"There is no turn to undo{self._elsewhere()}.")
         turn = timeline.turn(self._store, number)
         if conversation_only:
             title = f"Undo the messages of turn {number}"
@@ -160,7 +173,7 @@ class UndoManager:
         if paths or call is not None:
             what = f"{printable_line(', '.join(paths)) or 'a call'} in {what}"
         if not effects:
-            gaps = "".join(f" Not covered: {gap}." for gap in _not_covered(calls))
+            gaps = "".join(f" Not covered: {gap}." for gap in _not_covered(self._store, calls))
             raise NothingToDo(f"Nothing of {what} is left to revert.{gaps}")
         if paths:
             return self._take_back(OperationKind.REVERT, f"Revert {what}", [found], effects)
@@ -305,12 +318,16 @@ class UndoManager:
         planner = self._planner(turns)
         files = planner.files(effects, whole=True, picked=calls is None)
         marks = _marks([e for e in effects if e.id not in planner.passed_over], Standing.UNDONE)
-        plan = self._plan(kind, title, files=files, marks=tuple(marks), contents=planner.contents)
+        plan = self._plan(kind, title, files=files, marks=tuple(marks), **self._findings(planner))
         return self._weighed(plan, turns, effects, calls)
 
     def _invert_operation(self, kind: OperationKind, title: str, operation: Operation) -> Plan:
         plan = self._invert(kind, title, operation.file_effects, [operation])
-        return self._weighed(plan, [], operation.file_effects, [], [operation])
+        plan = self._weighed(plan, [], operation.file_effects, [], [operation])
+        if plan.git_stops:
+            return plan
+        moves = git_moves.taken_back_by(self._store, operation.id)
+        return replace(plan, git=plan.git + left_behind(self._store, moves, plan.files))
 
     def _invert(
         self,
@@ -346,8 +363,22 @@ class UndoManager:
         ]
         marks |= {mark.effect: mark for mark in _marks(made, Standing.UNDONE)}
         return self._plan(
-            kind, title, files=files, marks=tuple(marks.values()), contents=planner.contents
+            kind, title, files=files, marks=tuple(marks.values()), **self._findings(planner)
         )
+
+    def _findings(self, planner: Planner) -> dict[str, Any]:
+        missing = [e for e in planner.missing if e.origin is not Origin.TAKE_BACK]
+        missing = [e for e in missing if e.standing is not Standing.UNDONE]
+        notes = []
+        if paths := {e.path for e in missing if e.before.hash or e.after.hash}:
+            sql = "SELECT turn FROM operations WHERE id = ?"
+            turn = self._store.value(sql, max(effect.operation for effect in missing))
+            notes.append(
+                f"The change to {listed(paths)} is not in the file{'s' * (len(paths) > 1)} now. "
+                f"If it comes back, as from a stash, `revert {turn}` still takes it out."
+            )
+        ids = frozenset(effect.id for effect in missing)
+        return {"contents": planner.contents, "missing": ids, "notes": tuple(notes)}
 
     def _standing_reverts(
         self, take_backs: Sequence[Operation], point: int
@@ -383,7 +414,8 @@ class UndoManager:
         else:
             reasons = cautions.held_open(store, plan.files) | cautions.only_copies(store, calls)
             files = _cautioned(plan.files, reasons)
-            plan = replace(plan, files=files, not_covered=_not_covered(calls))
+            plan = replace(plan, files=files, not_covered=_not_covered(store, calls))
+        plan = replace(plan, notes=(*plan.notes, *cautions.to_restart(store, plan.files)))
         moves = git_moves.of(store, [call.id for call in calls], [each.id for each in take_backs])
         git = git_concerns(store, moves, calls, effects, plan.files)
         return replace(plan, git=git, whose=self._whose(turns))
@@ -415,9 +447,29 @@ class UndoManager:
                     return turn
         return None
 
-    def _latest_with_files(self) -> Turn | None:
+    def _undo_latest_files(self) -> Plan:
         awaiting = (t for t in reversed(self.turns()) if any(e.awaits_undo for e in t.file_effects))
-        return next(awaiting, None)
+        for turn in awaiting:
+            plan = self._undo_files(turn, f"Undo the files of turn {turn.id}")
+            if plan.files or plan.marks or plan.git_stops:
+                return plan
+            if turn.id in self.conversation.turns_on_branch():
+                # Going on unasked would take back a turn that the user may not have in mind.
+                hints = (f"For the turn before, use `revert {each.id}`." for each in awaiting)
+                return replace(plan, notes=(*plan.notes, *islice(hints, 1)))
+        raise NothingToDo("No turn has file changes left to undo.")
+
+    def _elsewhere(self) -> str:
+        """Where an earlier conversation's latest turn is, to end a sentence."""
+        sql = """SELECT m.turn FROM conversations c JOIN messages m ON m.id = c.head
+            WHERE c.id != ? ORDER BY m.turn DESC LIMIT 1"""
+        if (number := self._store.value(sql, self.conversation.id)) is None:
+            return ""
+        prompt = headline(timeline.turn(self._store, number).prompt, 60)
+        return (
+            f" in this conversation. Another one ended with turn {number}, “{prompt}”, "
+            f"and `revert {number}` takes its files back"
+        )
 
 
 def recent_take_backs(conversation: Conversation) -> Sequence[Operation]:
@@ -443,5 +495,10 @@ def _marks(effects: Iterable[FileEffect], standing: Standing) -> list[Mark]:
     return [Mark(effect.id, effect.path, effect.standing, standing) for effect in effects]
 
 
-def _not_covered(calls: Iterable[ToolCallRecord]) -> tuple[str, ...]:
-    return tuple(dict.fromkeys(str(gap) for call in calls for gap in call.uncovered))
+def _not_covered(store: Store, calls: Iterable[ToolCallRecord]) -> tuple[str, ...]:
+    def is_linked_again(gap: Uncovered) -> bool:
+        is_gits = gap.reason == OWNED_BY_VERSION_CONTROL
+        return is_gits and os.path.isfile(store.workspace.root / gap.path)
+
+    gaps = (gap for call in calls for gap in call.uncovered if not is_linked_again(gap))
+    return tuple(dict.fromkeys(map(str, gaps)))

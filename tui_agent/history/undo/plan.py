@@ -11,7 +11,7 @@ from tui_agent.history.log.records import Mark, OperationKind, Origin
 from tui_agent.history.store import blobs
 from tui_agent.history.store.database import Store
 from tui_agent.history.write.transaction import ConflictError
-from tui_agent.printable import counted
+from tui_agent.printable import counted, printable_line
 from tui_agent.text.merge import Merge
 from tui_agent.text.versions import FileDiff, FileState, Kind, digest
 from tui_agent.workspace.disk import Disk
@@ -64,9 +64,21 @@ class GitConcern:
     reason: str
     command: str | None = None  # sets it right, from the working folder and before the take-back
     stops: bool = True
+    afterwards: str | None = None  # what to say once a stop was passed, if not the reason
+    discards: tuple[str, ...] = ()  # paths with uncommitted work that the command would destroy
+    # Whoever runs it puts these back afterwards, so that they change only by the take-back.
+    rewrites: frozenset[str] = frozenset()
+    merged: frozenset[str] = frozenset()  # what an aborted merge wrote, which goes even if edited
 
     def __str__(self) -> str:
         return self.reason + (f" To set it right: {self.command}" if self.command else "")
+
+    @property
+    def remark(self) -> str:
+        """For after the take-back, when it is too late for the command of a stop."""
+        if not self.stops:
+            return str(self)
+        return self.reason if self.afterwards is None else self.afterwards
 
 
 @dataclass(frozen=True, slots=True)
@@ -99,6 +111,8 @@ class Plan:
     inverts: int | None = None
     files_left_of: int | None = None
     git: tuple[GitConcern, ...] = ()
+    missing: frozenset[int] = frozenset()  # effects that are not in their files now, and stay
+    notes: tuple[str, ...] = ()  # anything else to say afterwards
     whose: str = ""  # a sentence, if the turn is another conversation's
     doubt: str | None = None  # why this may be another project's history
 
@@ -127,6 +141,19 @@ class Plan:
     def is_uncertain(self) -> bool:
         """Whether only the user can tell which of its files should go back."""
         return any(file.caution or file.origin is Origin.OBSERVED for file in self.files)
+
+    @property
+    def git_safeguard(self) -> str:
+        """What becomes of the work that `git_command` discards, if we are the ones to run it."""
+        work = {path for concern in self.git for path in concern.discards}
+        merged = {path for concern in self.git for path in concern.merged}
+        going = {f.path for f in self.conflicts if f.conflict and not f.conflict.merges_cleanly}
+        going &= work & merged
+        told = [f"If it is run from here, your work in {listed(work - going)} is put back."]
+        told *= bool(work - going)
+        if going:
+            told.append(f"Your version of {listed(going)} is stored, and redo brings it back.")
+        return " ".join(told)
 
     @property
     def git_command(self) -> str:
@@ -165,9 +192,15 @@ class Outcome:
             if paths[_MOST_LEFT_NAMED:]:
                 left.append(f"Left {len(paths) - _MOST_LEFT_NAMED:,} more for the same reason.")
         gaps = [f"Not taken back: {each}." for each in self.plan.not_covered]
-        # The command of a stop is for before the files go back.
-        git = [each.reason if each.stops else str(each) for each in self.plan.git]
-        return [*filter(None, [self.plan.whose]), *left, *gaps, *git]
+        git = [each.remark for each in self.plan.git]
+        return list(filter(None, [self.plan.whose, *left, *gaps, *self.plan.notes, *git]))
+
+
+def listed(paths: Iterable[str]) -> str:
+    *names, last = sorted(map(printable_line, paths)) or [""]
+    if len(names) > _MOST_LEFT_NAMED:
+        names, last = names[:_MOST_LEFT_NAMED], f"{len(names) + 1 - _MOST_LEFT_NAMED:,} more"
+    return f"{', '.join(names)} and {last}" if names else last
 
 
 def diffs_of_plan(store: Store, plan: Plan, paths: Iterable[str] | None = None) -> Diffs:

@@ -3,6 +3,7 @@
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass, replace
+from itertools import dropwhile
 
 from tui_agent.history.log import timeline
 from tui_agent.history.log.records import FileEffect, Origin, Standing
@@ -102,6 +103,13 @@ def _steps(effects: Sequence[FileEffect]) -> list[_Step]:
     return [step for step in steps if step.before != step.after]
 
 
+def _stand_together(effects: Sequence[FileEffect]) -> bool:
+    """Whether taking back only the certain ones could drop work, as of `git stash` and its pop."""
+    from_first_doubt = dropwhile(lambda each: each.origin is not Origin.UNATTRIBUTED, effects)
+    builds_on_it = any(each.origin is not Origin.UNATTRIBUTED for each in from_first_doubt)
+    return builds_on_it or effects[0].before == effects[-1].after
+
+
 def _mode_after(step: _Step, current: FileState) -> int:
     """A mode that someone has set since the step stays."""
     same_kind = current.kind is step.before.kind is step.after.kind
@@ -114,8 +122,9 @@ class Planner:
     def __init__(self, store: Store, conversations: Sequence[int]) -> None:
         self.contents: dict[str, bytes] = {}
         self.passed_over: set[int] = set()  # effects that the plan does not take back
+        self.missing: list[FileEffect] = []  # those of them that something else has taken out
         self._store, self._conversations = store, conversations
-        self._disk, self._builds = Disk(store.workspace.root), Builds(store)
+        self._disk = Disk(store.workspace.root)
         self._last_merge: tuple[tuple[FileState, ...], Merge] | None = None
 
     def add_content(self, like: FileState, data: bytes) -> FileState:
@@ -130,8 +139,11 @@ class Planner:
         for effect in effects:
             by_path[effect.path].append(effect)
         planned = {}
+        self._builds = Builds(self._store, {path: each[-1].after for path, each in by_path.items()})
         for path, on_path in by_path.items():
             certain = [each for each in on_path if picked or each.origin is not Origin.UNATTRIBUTED]
+            if len(certain) < len(on_path) and _stand_together(on_path):
+                certain = []
             if certain:
                 self.passed_over.update({each.id for each in on_path} - {e.id for e in certain})
             origins = {each.origin for each in certain}
@@ -199,16 +211,26 @@ class Planner:
             )
             return PlannedFile(path, current, wanted, origin, conflict, caution, is_built)
 
+        def already_out() -> PlannedFile:
+            # It may come back, as from a stash, and must be revertible then.
+            self.missing += effects
+            self.passed_over |= ids
+            return ending_in(current)
+
         if whole and (known := log.state_without(ids)) and not known.is_unread:
             return ending_in(known)
         # If the last step is what put it back as it began, that step took someone's work away.
-        if not steps or (current == steps[0].before and not (whole and current == steps[-1].after)):
+        if not steps:
             return ending_in(current)
+        if current == steps[0].before and not (whole and current == steps[-1].after):
+            return ending_in(current) if current == steps[-1].after else already_out()
         if current.is_unread:
             return ending_in(steps[0].before)  # it will be left, and named
         state, first_mismatch, clashing = self._take_out(steps, reading)
+        if state == current and not clashing:
+            return already_out()
         by_user = log.changed_by_others_since(effects[0].operation)
-        if first_mismatch is None or (not clashing and (not by_user or state == current)):
+        if first_mismatch is None or not (clashing or by_user):
             return ending_in(state)
 
         step, found = first_mismatch

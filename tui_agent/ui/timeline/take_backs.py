@@ -36,6 +36,7 @@ class _Dialogs:
 
     def weigh_git(self, plan: Plan) -> bool:
         reasons = [concern.reason for concern in plan.git]
+        reasons += filter(None, [plan.git_safeguard])
         return self._ask(lambda: ObstacleDialog(plan, reasons, plan.git_command))
 
     def pick(self, plan: Plan, ticked: Mapping[str, bool]) -> Mapping[str, bool]:
