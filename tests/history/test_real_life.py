@@ -134,6 +134,15 @@ def test_nor_does_a_build_that_is_chained_with_something_else(built, root, comma
     assert built.text("app") == "first\n" and make(built) == "mine"
 
 
+def test_nor_does_one_that_a_script_ran(built, root):
+    built.save("check.sh", "make && cp app main.o\n")
+    built.save("main.src", "mine\n")
+    built.turn()
+    built.shell("sh check.sh")
+    built.undo.undo()
+    assert make(built) == "mine"
+
+
 @pytest.mark.parametrize("edit", ["sed -i s/first/agent/ *.src", "sh edit.sh"])
 @pytest.mark.parametrize("builds_another", [False, True])
 def test_a_source_that_was_edited_beside_a_build_is_built_again(built, root, edit, builds_another):

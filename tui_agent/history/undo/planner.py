@@ -139,7 +139,9 @@ class Planner:
         for effect in effects:
             by_path[effect.path].append(effect)
         planned = {}
-        self._builds = Builds(self._store, {path: each[-1].after for path, each in by_path.items()})
+        untouched = self._untouched([each[0] for each in by_path.values()]) if whole else set()
+        going = {path: each[-1].after for path, each in by_path.items()}
+        self._builds = Builds(self._store, self._conversations, going)
         for path, on_path in by_path.items():
             certain = [each for each in on_path if picked or each.origin is not Origin.UNATTRIBUTED]
             if len(certain) < len(on_path) and _stand_together(on_path):
@@ -154,7 +156,8 @@ class Planner:
                 origin = Origin.WITNESSED
             # What was too large to store stays, unless it is asked for by name.
             reading = self._read(path, content=picked or not on_path[-1].after.is_unread)
-            planned[path] = self._file(path, certain or on_path, reading, origin, whole)
+            is_last = on_path[0].id in untouched
+            planned[path] = self._file(path, certain or on_path, reading, origin, whole, is_last)
         if whole:
             planned |= self._emptied_folders(planned)
         return tuple(
@@ -162,6 +165,13 @@ class Planner:
             for _, file in sorted(planned.items())
             if file.conflict or file.wanted != file.current
         )
+
+    def _untouched(self, effects: Sequence[FileEffect]) -> set[int]:
+        """Those after which the log has nothing more about their path."""
+        sql = """SELECT e.id FROM json_each(?) CROSS JOIN effects e ON e.id = value
+            WHERE NOT EXISTS (SELECT 1 FROM marks WHERE effect = e.id)
+            AND e.operation = (SELECT max(operation) FROM effects WHERE path = e.path)"""
+        return {number for (number,) in self._store.rows(sql, str([each.id for each in effects]))}
 
     def _read(self, path: str, *, content: bool) -> Reading:
         try:
@@ -188,11 +198,15 @@ class Planner:
         return found
 
     def _file(
-        self, path: str, effects: list[FileEffect], reading: Reading, origin: Origin, whole: bool
+        self,
+        path: str,
+        effects: list[FileEffect],
+        reading: Reading,
+        origin: Origin,
+        whole: bool,
+        is_last: bool,
     ) -> PlannedFile:
-        current, steps = reading.state, _steps(effects)
-        ids = {effect.id for effect in effects}
-        log = self._log(path, current, ids)
+        current, ids = reading.state, {effect.id for effect in effects}
 
         def ending_in(state: FileState, conflict: Conflict | None = None) -> PlannedFile:
             # A link made since leads to a file that these effects never changed.
@@ -206,9 +220,7 @@ class Planner:
                 state.kind, state.hash, state.mode, linked, state.modified_ns, attributes
             )
             caution = MAY_BE_YOURS if origin is Origin.UNATTRIBUTED else ""
-            is_built = wanted.kind is Kind.FILE and self._builds.made(
-                path, log.effects, reading.data
-            )
+            is_built = wanted.kind is Kind.FILE and self._builds.made(path, effects, reading.data)
             return PlannedFile(path, current, wanted, origin, conflict, caution, is_built)
 
         def already_out() -> PlannedFile:
@@ -217,6 +229,10 @@ class Planner:
             self.passed_over |= ids
             return ending_in(current)
 
+        only = effects[0]
+        if is_last and current == only.after and current.hash and only.before.hash:
+            return ending_in(only.before)  # the usual case, which needs no replay of the log
+        steps, log = _steps(effects), self._log(path, current, ids)
         if whole and (known := log.state_without(ids)) and not known.is_unread:
             return ending_in(known)
         # If the last step is what put it back as it began, that step took someone's work away.
