@@ -13,6 +13,7 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 from tui_agent.errors import TuiAgentError
+from tui_agent.execution.executor import Mask
 from tui_agent.history.log.diffs import Diffs
 from tui_agent.interrupt import Interrupt
 from tui_agent.model.types import Finished, Request, TextDelta, UserMessage
@@ -290,6 +291,7 @@ def draft_message(session: Session, proposal: Proposal, interrupt: Interrupt) ->
         for diff in proposal.diffs
     )
     patch = cut_middle("".join(cut_middle(each, share) for each in patches), _MOST_PATCH)
+    patch = Mask(session.policy.values_to_mask()).feed(patch, last=True)
     text = session.secrecy.clean(f"Recent subjects:\n{subjects}\n\nThe patch:\n{patch}")
     request = Request(_DRAFTING, [UserMessage(text)])
     with contextlib.closing(session.model.stream(request, interrupt)) as deltas:
