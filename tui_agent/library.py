@@ -12,10 +12,16 @@ from tui_agent.agent.policy import Answer, Approver, Question
 from tui_agent.agent.queue import MessageQueue
 from tui_agent.agent.settings import Settings, load_settings
 from tui_agent.errors import TuiAgentError
-from tui_agent.history.log.records import Checkpoint, FileEffect, Reversibility, ToolCallRecord
-from tui_agent.history.undo.manager import UndoManager
-from tui_agent.history.undo.plan import Choice, NothingToDo
-from tui_agent.history.write.transaction import ConflictError
+from tui_agent.history import (
+    Checkpoint,
+    Choice,
+    ConflictError,
+    FileEffect,
+    NothingToDo,
+    Reversibility,
+    ToolCallRecord,
+    UndoManager,
+)
 from tui_agent.interrupt import Interrupt
 from tui_agent.model.types import Model
 from tui_agent.session.project import Project

@@ -27,7 +27,7 @@ from tests.support.commands import (
 )
 from tests.support.project import Project, wait_for
 from tui_agent.execution.witness import client
-from tui_agent.history.log import evidence
+from tui_agent.workspace import evidence
 
 if sys.platform != "linux":
     pytest.skip("the witness is for Linux", allow_module_level=True)

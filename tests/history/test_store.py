@@ -38,22 +38,22 @@ def test_small_appends_to_a_large_file_take_little_room(project):
         project.turn()
         project.shell(f"echo {number} >> data.bin")
 
-    assert prune.size(project.store) < 2 * size
+    assert prune.stored_size(project.store) < 2 * size
     for _ in range(appends):
         project.undo.undo()
     assert (project.root / "data.bin").read_bytes() == start
-    assert prune.size(project.store) < 2 * size
+    assert prune.stored_size(project.store) < 2 * size
 
 
 def test_edits_of_a_large_file_take_little_room_and_their_base_outlives_its_turn(root):
     text = "".join(f"{LARGE[n * 20 : n * 20 + 20].hex()} line {n}.\n" for n in range(10_000))
     with Project(root) as project:
         project.save("big.txt", text)
-        empty = prune.size(project.store)
+        empty = prune.stored_size(project.store)
         for number in range(6):
             project.turn()
             project.edit("big.txt", f"line {number * 1500}.", "edited")
-        assert prune.size(project.store) - empty < len(text)
+        assert prune.stored_size(project.store) - empty < len(text)
         project.conversation.release()
 
         assert prune.prune(project.store, Budgets(keep_days=1e-9)).turns == 5

@@ -9,8 +9,8 @@ import pytest
 from tests.support.project import wait_for
 from tui_agent.execution.sandbox import Sandbox
 from tui_agent.execution.witness import client
-from tui_agent.history.log.evidence import SOMEONE_ELSE, Evidence
 from tui_agent.tools.call import CallContext
+from tui_agent.workspace.evidence import SOMEONE_ELSE, Evidence
 
 needs_witness = pytest.mark.skipif(bool(client.problem()), reason=f"no witness: {client.problem()}")
 # In a cache folder, so that a sandbox sees the signals and the record does not.

@@ -18,14 +18,14 @@ from tui_agent.agent import events
 from tui_agent.agent.policy import Answer, Question
 from tui_agent.agent.settings import ApprovalMode
 from tui_agent.errors import TuiAgentError
-from tui_agent.history.log.diffs import diffs_of
-from tui_agent.history.log.words import headline
-from tui_agent.history.undo.plan import (
+from tui_agent.history import (
     Choice,
     Plan,
     PlannedFile,
     Resolution,
+    diffs_of,
     diffs_of_plan,
+    headline,
 )
 from tui_agent.images import Image, prepare_image
 from tui_agent.interrupt import Interrupt, Interrupted, wait_on

@@ -16,8 +16,7 @@ from tui_agent.agent.prompt import Briefing, taken_back_note
 from tui_agent.agent.queue import MessageQueue, QueuedMessage
 from tui_agent.agent.settings import HOW_TO_SET_A_MODEL
 from tui_agent.errors import TuiAgentError
-from tui_agent.history.log.conversation import Conversation
-from tui_agent.history.store.database import StoreError
+from tui_agent.history import Conversation, StoreError
 from tui_agent.interrupt import Interrupt, Interrupted
 from tui_agent.model.types import Finished, ToolCall
 from tui_agent.tools.base import ToolRegistry

@@ -9,9 +9,7 @@ from collections.abc import Callable, Iterable, Iterator
 import msgspec
 from msgspec import Struct
 
-from tui_agent.history.log.conversation import Conversation
-from tui_agent.history.store import blobs
-from tui_agent.history.store.database import StoreError
+from tui_agent.history import Conversation, StoreError, blobs
 from tui_agent.images import Image
 from tui_agent.model.types import AssistantMessage, Message, ToolMessage, UserMessage
 from tui_agent.text.versions import digest

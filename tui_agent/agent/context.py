@@ -20,8 +20,7 @@ from tui_agent.agent.branch import (
     tokens_of,
 )
 from tui_agent.errors import TuiAgentError
-from tui_agent.history.log import timeline
-from tui_agent.history.log.records import Standing
+from tui_agent.history import Standing, timeline
 from tui_agent.model.types import AssistantMessage, Request, ToolMessage, ToolSpec, UserMessage
 from tui_agent.printable import encodable
 from tui_agent.tools.call import MAX_OUTPUT_CHARS

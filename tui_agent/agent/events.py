@@ -6,7 +6,7 @@ from typing import Any, Literal
 
 from msgspec import Struct
 
-from tui_agent.history.log.records import FileEffect
+from tui_agent.history import FileEffect
 
 
 def _snake_case(name: str) -> str:

@@ -15,7 +15,7 @@ from pathlib import Path
 from typing import Any
 
 from tui_agent.agent.settings import Hook, HookEvent
-from tui_agent.history.log.words import headline
+from tui_agent.history import headline
 from tui_agent.text.decoding import decode
 from tui_agent.tools.call import ErrorCode, ToolResponse
 from tui_agent.tools.output import cut_middle

@@ -12,9 +12,7 @@ from tui_agent.execution.executor import Executor, Plain
 from tui_agent.execution.programs import Judge, rules_in, starts_a_part
 from tui_agent.execution.sandbox import Sandbox
 from tui_agent.execution.witness import client
-from tui_agent.history.log.records import Origin, ToolCallRecord
-from tui_agent.history.observe.recorder import Recorder
-from tui_agent.history.store.database import Store
+from tui_agent.history import Origin, Recorder, Store, ToolCallRecord
 from tui_agent.interrupt import Interrupt, Interrupted
 from tui_agent.text.versions import Kind
 from tui_agent.tools.call import Action, ErrorCode, ToolError

@@ -12,10 +12,7 @@ from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
 
 from tui_agent.agent.branch import Branch, Note, Reply, Result
-from tui_agent.history.log.conversation import Conversation
-from tui_agent.history.log.diffs import net_changes
-from tui_agent.history.observe.recorder import Recorder
-from tui_agent.history.undo.manager import not_redone, recent_take_backs
+from tui_agent.history import Conversation, Recorder, net_changes, not_redone, recent_take_backs
 from tui_agent.text.decoding import decode
 from tui_agent.text.versions import Kind
 from tui_agent.tools.files import mtime_ms

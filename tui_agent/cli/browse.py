@@ -9,13 +9,25 @@ from tui_agent.agent.settings import load_settings
 from tui_agent.cli.output import DONE, FAILED, complain, say
 from tui_agent.cli.place import latest, opened_store
 from tui_agent.errors import TuiAgentError
-from tui_agent.history.log import timeline
-from tui_agent.history.log.diffs import Diffs, diffs_of, diffs_of_trees
-from tui_agent.history.log.records import FileEffect, Operation, Standing, ToolCallRecord, Turn
-from tui_agent.history.log.words import change_line, effects_lines, headline, local_minute, tally
-from tui_agent.history.store import blobs
-from tui_agent.history.store.database import Store
-from tui_agent.history.write.prune import prune
+from tui_agent.history import (
+    Diffs,
+    FileEffect,
+    Operation,
+    Standing,
+    Store,
+    ToolCallRecord,
+    Turn,
+    blobs,
+    change_line,
+    diffs_of,
+    diffs_of_trees,
+    effects_lines,
+    headline,
+    local_minute,
+    prune,
+    tally,
+    timeline,
+)
 from tui_agent.printable import counted
 from tui_agent.text.decoding import decode, is_binary
 from tui_agent.text.patch import readable_patch
@@ -146,7 +158,7 @@ def _chosen_diffs(store: Store, arguments: argparse.Namespace) -> tuple[Diffs, s
 
 
 def blame(arguments: argparse.Namespace) -> int:
-    from tui_agent.history.log.authors import Role, authors_of, cause_of
+    from tui_agent.history import Role, authors_of, cause_of
 
     with opened_store(arguments) as store:
         path = store.workspace.resolve(arguments.path)

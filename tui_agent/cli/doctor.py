@@ -12,10 +12,7 @@ from tui_agent.cli.place import workspace_for
 from tui_agent.errors import TuiAgentError
 from tui_agent.execution.sandbox import Sandbox
 from tui_agent.execution.witness import client as witness
-from tui_agent.history.observe.opening import open_store
-from tui_agent.history.store import blobs
-from tui_agent.history.write import prune
-from tui_agent.history.write.recovery import take_reports
+from tui_agent.history import blobs, open_store, stored_size, take_reports
 from tui_agent.interrupt import Interrupt
 from tui_agent.model.remote import RemoteModel
 from tui_agent.printable import counted
@@ -139,4 +136,4 @@ def _store(workspace: Workspace, settings: Settings) -> str:
                 "An undo that needs these will refuse. To start anew, move that file away."
             )
         count = counted(store.value("SELECT count(*) FROM blobs"), "stored version")
-        return f"{count} verified, {prune.size(store) / MEGABYTE:.1f} MB in {store.path}"
+        return f"{count} verified, {stored_size(store) / MEGABYTE:.1f} MB in {store.path}"

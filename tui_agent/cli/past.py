@@ -9,7 +9,7 @@ import subprocess
 from tui_agent.cli.output import DONE, complain, say
 from tui_agent.cli.place import latest, opened_store, usable_settings
 from tui_agent.execution.past import PastTree
-from tui_agent.history.observe.scan import scan_everything
+from tui_agent.history import scan_everything
 from tui_agent.interrupt import Interrupt
 from tui_agent.printable import counted
 from tui_agent.session.bisect import CANNOT_TELL, Bisection, Probe, gaps_in, point_after

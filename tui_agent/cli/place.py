@@ -12,8 +12,7 @@ from tui_agent.errors import TuiAgentError
 from tui_agent.workspace.paths import Workspace, find_root
 
 if TYPE_CHECKING:
-    from tui_agent.history.store.database import Store
-    from tui_agent.history.undo.manager import UndoManager
+    from tui_agent.history import Store, UndoManager
 
 
 def workspace_for(arguments: argparse.Namespace) -> Workspace:
@@ -38,8 +37,7 @@ def usable_settings(on_error: Callable[[str], object] = str) -> Settings:
 @contextlib.contextmanager
 def opened_store(arguments: argparse.Namespace) -> "Iterator[Store]":
     # Imported here, as the screen needs `workspace_for` before its first paint.
-    from tui_agent.history.observe.opening import open_store
-    from tui_agent.history.write.recovery import take_reports
+    from tui_agent.history import open_store, take_reports
 
     budgets = usable_settings(on_error=complain).budgets
     with contextlib.closing(open_store(workspace_for(arguments), budgets)) as store:
@@ -49,8 +47,7 @@ def opened_store(arguments: argparse.Namespace) -> "Iterator[Store]":
 
 
 def latest(store: "Store") -> "UndoManager":
-    from tui_agent.history.log.conversation import Conversation
-    from tui_agent.history.undo.manager import UndoManager
+    from tui_agent.history import Conversation, UndoManager
 
     if (conversation := Conversation.latest(store)) is None:
         raise TuiAgentError(f"There is no history for {store.workspace.root} yet.")

@@ -19,8 +19,7 @@ from tui_agent.agent.settings import HOW_TO_SET_A_MODEL, load_settings
 from tui_agent.cli.output import DONE, INTERRUPTED, complain, say
 from tui_agent.cli.place import workspace_for
 from tui_agent.errors import TuiAgentError
-from tui_agent.history.log.diffs import net_changes
-from tui_agent.history.log.words import headline, tally
+from tui_agent.history import headline, net_changes, tally
 from tui_agent.interrupt import Interrupt
 from tui_agent.session.commands import expansion_of
 from tui_agent.session.project import Project

@@ -14,9 +14,7 @@ from pathlib import Path
 
 from tui_agent.execution.executor import Launch, Plain
 from tui_agent.execution.sandbox import program_outside
-from tui_agent.history.log import trees
-from tui_agent.history.store import blobs
-from tui_agent.history.store.database import Store
+from tui_agent.history import Store, blobs, trees
 from tui_agent.text.decoding import is_binary
 from tui_agent.text.versions import FileState, Kind
 from tui_agent.workspace.coverage import VERSION_CONTROL

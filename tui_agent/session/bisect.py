@@ -6,13 +6,20 @@ from dataclasses import dataclass
 from tui_agent.errors import TuiAgentError
 from tui_agent.execution.jobs import Job
 from tui_agent.execution.past import PastTree
-from tui_agent.history.log import journal, timeline, trees
-from tui_agent.history.log.conversation import Conversation
-from tui_agent.history.log.diffs import Diffs, diffs_of_trees
-from tui_agent.history.log.records import Origin, ToolCallRecord, Turn
-from tui_agent.history.log.words import headline
-from tui_agent.history.store import blobs
-from tui_agent.history.store.database import Store
+from tui_agent.history import (
+    Conversation,
+    Diffs,
+    Origin,
+    Store,
+    ToolCallRecord,
+    Turn,
+    blobs,
+    diffs_of_trees,
+    headline,
+    journal,
+    timeline,
+    trees,
+)
 from tui_agent.interrupt import Interrupt
 from tui_agent.printable import printable_line
 from tui_agent.session import take_back

@@ -21,8 +21,7 @@ from msgspec.structs import replace
 from tui_agent.agent.branch import Branch
 from tui_agent.agent.settings import ApprovalMode
 from tui_agent.errors import TuiAgentError
-from tui_agent.history.log.conversation import list_conversations
-from tui_agent.history.log.words import effects_lines, headline, local_minute
+from tui_agent.history import effects_lines, headline, list_conversations, local_minute
 from tui_agent.model.remote import RemoteModel
 from tui_agent.model.types import Effort
 from tui_agent.printable import counted, printable

@@ -14,7 +14,7 @@ from pathlib import Path
 
 from tui_agent.errors import TuiAgentError
 from tui_agent.execution.executor import Mask
-from tui_agent.history.log.diffs import Diffs
+from tui_agent.history import Diffs
 from tui_agent.interrupt import Interrupt
 from tui_agent.model.types import Finished, Request, TextDelta, UserMessage
 from tui_agent.session.session import Session

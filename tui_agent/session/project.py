@@ -9,10 +9,7 @@ from tui_agent.agent import events
 from tui_agent.agent.prompt import system_prompt
 from tui_agent.agent.secrecy import Secrecy
 from tui_agent.agent.settings import Settings
-from tui_agent.history.observe.opening import open_store
-from tui_agent.history.observe.recorder import Coverage, Recorder
-from tui_agent.history.store.database import StoreError
-from tui_agent.history.write.recovery import take_reports
+from tui_agent.history import Coverage, Recorder, StoreError, open_store, take_reports
 from tui_agent.interrupt import Interrupt
 from tui_agent.session.servers import McpServers
 from tui_agent.session.skills import Skills

@@ -7,8 +7,7 @@ from collections.abc import Iterator, Mapping
 from tui_agent.agent import events
 from tui_agent.agent.branch import Branch, Prompt, Reply, Result, Summary
 from tui_agent.agent.calls import finished_event, started_event
-from tui_agent.history.log import timeline
-from tui_agent.history.log.records import Status, ToolCallRecord
+from tui_agent.history import Status, ToolCallRecord, timeline
 
 
 def replay(branch: Branch, start: int = 0) -> Iterator[events.Event]:

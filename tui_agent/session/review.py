@@ -8,22 +8,23 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 
 from tui_agent.errors import TuiAgentError
-from tui_agent.history.log import journal, timeline
-from tui_agent.history.log.authors import (
+from tui_agent.history import (
     NOBODY,
     YOU,
     Author,
+    FileEffect,
     Line,
     Lineage,
+    Plan,
     Role,
+    Store,
+    UndoManager,
     cause_of,
+    headline,
+    journal,
     partners,
+    timeline,
 )
-from tui_agent.history.log.records import FileEffect
-from tui_agent.history.log.words import headline
-from tui_agent.history.store.database import Store
-from tui_agent.history.undo.manager import UndoManager
-from tui_agent.history.undo.plan import Plan
 from tui_agent.printable import counted, printable_line
 from tui_agent.session.scopes import Scope
 from tui_agent.session.take_back import TakeBack

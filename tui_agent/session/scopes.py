@@ -6,13 +6,18 @@ from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 
 from tui_agent.errors import TuiAgentError
-from tui_agent.history.log import timeline, trees
-from tui_agent.history.log.conversation import Conversation
-from tui_agent.history.log.diffs import Diffs, net_changes
-from tui_agent.history.log.records import Turn
-from tui_agent.history.log.words import headline
-from tui_agent.history.store import blobs
-from tui_agent.history.store.database import Store, state_from
+from tui_agent.history import (
+    Conversation,
+    Diffs,
+    Store,
+    Turn,
+    blobs,
+    headline,
+    net_changes,
+    state_from,
+    timeline,
+    trees,
+)
 from tui_agent.session.bisect import point_after
 from tui_agent.session.commit import Git
 from tui_agent.text.versions import Kind

@@ -16,10 +16,7 @@ from tui_agent.agent.policy import Approver, Policy
 from tui_agent.agent.queue import MessageQueue, QueuedMessage
 from tui_agent.agent.settings import HOW_TO_SET_A_MODEL, ApprovalMode, Settings
 from tui_agent.errors import TuiAgentError
-from tui_agent.history.log.conversation import Conversation
-from tui_agent.history.store.database import StoreError
-from tui_agent.history.undo.manager import UndoManager
-from tui_agent.history.undo.plan import Outcome
+from tui_agent.history import Conversation, Outcome, StoreError, UndoManager
 from tui_agent.interrupt import Interrupt, Interrupted
 from tui_agent.model.remote import RemoteModel
 from tui_agent.model.types import Model, ModelError

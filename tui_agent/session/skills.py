@@ -11,7 +11,7 @@ from pathlib import Path
 
 from tui_agent.agent.prompt import unguarded
 from tui_agent.errors import TuiAgentError
-from tui_agent.history.log.words import headline
+from tui_agent.history import headline
 from tui_agent.text.decoding import decode, is_binary
 from tui_agent.workspace.paths import Workspace, config_folder
 

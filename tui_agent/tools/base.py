@@ -15,9 +15,7 @@ from typing import Any, ClassVar, Self, TypedDict, TypeVar
 import msgspec
 
 from tui_agent.errors import TuiAgentError
-from tui_agent.history.log.records import Reversibility
-from tui_agent.history.store.database import Store
-from tui_agent.history.write.transaction import ConflictError, WriteError
+from tui_agent.history import ConflictError, Reversibility, Store, WriteError
 from tui_agent.interrupt import Interrupt, Interrupted
 from tui_agent.text.decoding import BinaryFile, Unencodable, UnsafeEdit
 from tui_agent.tools import aliases

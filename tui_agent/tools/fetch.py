@@ -12,7 +12,7 @@ from urllib.parse import urljoin
 
 from msgspec import Meta
 
-from tui_agent.history.log.records import Reversibility
+from tui_agent.history import Reversibility
 from tui_agent.images import UnusableImage, is_image, prepare_image
 from tui_agent.interrupt import Interrupt
 from tui_agent.text.decoding import is_binary

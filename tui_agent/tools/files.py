@@ -11,12 +11,19 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
-from tui_agent.history.log import journal
-from tui_agent.history.log.records import OperationKind, Origin, Reversibility
-from tui_agent.history.store import blobs
-from tui_agent.history.store.database import Store
-from tui_agent.history.undo.apply import spare_other_names
-from tui_agent.history.write.transaction import ConflictError, Mismatch, exclusive, transact
+from tui_agent.history import (
+    ConflictError,
+    Mismatch,
+    OperationKind,
+    Origin,
+    Reversibility,
+    Store,
+    blobs,
+    exclusive,
+    journal,
+    spare_other_names,
+    transact,
+)
 from tui_agent.text.versions import FileDiff, FileState, Kind, digest
 from tui_agent.tools.base import Tool
 from tui_agent.tools.call import Action, CallContext, ErrorCode, Step, ToolError, ToolResponse

@@ -5,13 +5,21 @@ from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import Any, Literal
 
-from tui_agent.history.log import timeline
-from tui_agent.history.log.conversation import Conversation
-from tui_agent.history.log.diffs import diffs_of
-from tui_agent.history.log.records import Origin, Reversibility, Standing, ToolCallRecord, Turn
-from tui_agent.history.store.database import Store
-from tui_agent.history.undo.manager import UndoManager
-from tui_agent.history.undo.plan import NothingToDo, Plan, diffs_of_plan
+from tui_agent.history import (
+    Conversation,
+    NothingToDo,
+    Origin,
+    Plan,
+    Reversibility,
+    Standing,
+    Store,
+    ToolCallRecord,
+    Turn,
+    UndoManager,
+    diffs_of,
+    diffs_of_plan,
+    timeline,
+)
 from tui_agent.printable import counted
 from tui_agent.text.patch import readable_patch
 from tui_agent.text.versions import FileState, Kind, digest

@@ -7,7 +7,7 @@ from typing import Annotated, Any, Literal
 from msgspec import Meta
 
 from tui_agent.execution.jobs import Job
-from tui_agent.history.log.records import Reversibility
+from tui_agent.history import Reversibility
 from tui_agent.tools.base import Arguments, Tool
 from tui_agent.tools.call import CallContext, ErrorCode, ToolError, ToolResponse
 from tui_agent.tools.shell import ShellTool, seconds

@@ -7,9 +7,7 @@ from collections.abc import Iterable
 from msgspec import Struct
 from msgspec.structs import replace
 
-from tui_agent.history.log.records import FileEffect
-from tui_agent.history.observe.opening import open_store
-from tui_agent.history.store.database import Store
+from tui_agent.history import FileEffect, Store, open_store
 from tui_agent.workspace.coverage import Budgets
 from tui_agent.workspace.paths import Workspace
 

@@ -4,8 +4,7 @@ from typing import Annotated
 
 from msgspec import Meta
 
-from tui_agent.history.log import journal
-from tui_agent.history.log.records import Reversibility
+from tui_agent.history import Reversibility, journal
 from tui_agent.tools.base import Arguments, Tool
 from tui_agent.tools.call import CallContext, ErrorCode, ToolError, ToolResponse
 

@@ -5,7 +5,7 @@ from typing import Annotated, Any
 
 from msgspec import Meta
 
-from tui_agent.history.log.records import Reversibility
+from tui_agent.history import Reversibility
 from tui_agent.tools.base import Arguments, Tool
 from tui_agent.tools.call import CallContext, ToolResponse
 from tui_agent.workspace.paths import Workspace

@@ -7,7 +7,7 @@ from typing import Any, Literal
 
 from tui_agent.agent.settings import save_settings, settings_path
 from tui_agent.errors import TuiAgentError
-from tui_agent.history.log.conversation import recent_prompts
+from tui_agent.history import recent_prompts
 from tui_agent.interrupt import Interrupted
 from tui_agent.session import commands
 from tui_agent.session.commands import BadUsage, Command, Pick, UnknownCommand

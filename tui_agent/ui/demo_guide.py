@@ -3,8 +3,7 @@
 from textual.widgets import Static
 
 from tui_agent.agent import events
-from tui_agent.history.log.records import OperationKind
-from tui_agent.history.undo.plan import Outcome
+from tui_agent.history import OperationKind, Outcome
 from tui_agent.session.demo import CLIENT, check_command
 from tui_agent.ui.driver import Driver
 from tui_agent.ui.frames import Frames

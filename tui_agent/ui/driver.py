@@ -10,10 +10,7 @@ from typing import Literal
 from tui_agent.agent import events
 from tui_agent.agent.policy import Answer, Question
 from tui_agent.errors import TuiAgentError
-from tui_agent.history.log.conversation import adopt_unsent, recent_prompts, save_unsent
-from tui_agent.history.log.records import Usage
-from tui_agent.history.undo.manager import UndoManager
-from tui_agent.history.undo.plan import Outcome
+from tui_agent.history import Outcome, UndoManager, Usage, adopt_unsent, recent_prompts, save_unsent
 from tui_agent.interrupt import Interrupt, wait_on
 from tui_agent.model.types import Model
 from tui_agent.session.project import Project

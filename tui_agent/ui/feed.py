@@ -3,7 +3,7 @@
 import time
 
 from tui_agent.agent import events
-from tui_agent.history.log.records import Usage
+from tui_agent.history import Usage
 from tui_agent.printable import counted
 from tui_agent.session.commands import dollars
 from tui_agent.session.session import Busy, QueueReturned, Session, SettingsChanged

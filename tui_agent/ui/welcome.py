@@ -4,8 +4,7 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from tui_agent.agent.prompt import instruction_files
-from tui_agent.history.log.conversation import list_conversations
-from tui_agent.history.log.words import headline, local_minute
+from tui_agent.history import headline, list_conversations, local_minute
 from tui_agent.printable import counted
 from tui_agent.session.session import Session
 from tui_agent.ui.transcript.blocks import Fact

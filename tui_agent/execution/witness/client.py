@@ -14,9 +14,9 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 from tui_agent.execution.command_line import parse
-from tui_agent.history.log import evidence
-from tui_agent.history.log.evidence import Line, Terms
-from tui_agent.history.store.database import Store
+from tui_agent.history import Store
+from tui_agent.workspace import evidence
+from tui_agent.workspace.evidence import Line, Terms
 from tui_agent.workspace.system import own_module
 
 # These write through a service that we do not see, or need a process's one listener themselves.

@@ -19,8 +19,8 @@ from pathlib import Path
 from typing import Any
 
 from tui_agent.execution.witness import kernel
-from tui_agent.history.log.evidence import SOMEONE_ELSE, Terms, Version
 from tui_agent.workspace.disk import MAX_FILE_BYTES, changed_before, signature
+from tui_agent.workspace.evidence import SOMEONE_ELSE, Terms, Version
 from tui_agent.workspace.paths import is_within
 from tui_agent.workspace.system import attributes_of
 

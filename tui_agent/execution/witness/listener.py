@@ -26,7 +26,7 @@ assert sys.platform == "linux"
 from tui_agent.execution.witness import kernel
 from tui_agent.execution.witness.ledger import Command, Ledger
 from tui_agent.execution.witness.writes import Writes
-from tui_agent.history.log.evidence import Line, Terms
+from tui_agent.workspace.evidence import Line, Terms
 from tui_agent.workspace.paths import Workspace
 from tui_agent.workspace.system import own_module
 

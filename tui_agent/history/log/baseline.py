@@ -10,11 +10,11 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 
 from tui_agent.history.log import journal
-from tui_agent.history.log.evidence import Evidence
 from tui_agent.history.log.records import OperationKind, Origin, Reversibility, Uncovered
 from tui_agent.history.store.database import Row, Store, state_columns, state_from
 from tui_agent.text.versions import ABSENT, FileState, Kind
 from tui_agent.workspace.disk import Reading, changed_before, signature
+from tui_agent.workspace.evidence import Evidence
 from tui_agent.workspace.replace import Change
 
 # How the log has a file or folder whose contents are not stored.

@@ -7,19 +7,20 @@ import threading
 import time
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Protocol
 
 import msgspec
 
 from tui_agent.errors import TuiAgentError
-from tui_agent.history.log import baseline, evidence, git_moves
-from tui_agent.history.log.evidence import Line, Terms, Witness
+from tui_agent.history.log import baseline, git_moves
 from tui_agent.history.observe import consumed
 from tui_agent.history.observe.scan import TOO_MANY_FILES, Scan, TooManyFiles, scan_everything
 from tui_agent.history.store.database import Store
 from tui_agent.interrupt import Interrupt
+from tui_agent.workspace import evidence
 from tui_agent.workspace.coverage import OVER_BUDGET, OWNED_BY_VERSION_CONTROL, Budgets, too_broad
 from tui_agent.workspace.disk import MEGABYTE, Disk
+from tui_agent.workspace.evidence import Line, Terms
 from tui_agent.workspace.system import own_module
 
 if TYPE_CHECKING:
@@ -27,6 +28,17 @@ if TYPE_CHECKING:
 
 _FEW_PATHS = 50
 _PATIENCE_SECONDS = 0.5
+
+
+class Witness(Protocol):
+    """One command's witness, as history sees it."""
+
+    is_over: bool  # the command is known to have left nothing running
+
+    def follow(self, store: Store, terms: Terms) -> bool:
+        """Vouch for the call until `close`. False if that cannot be done."""
+
+    def close(self) -> None: ...
 
 
 @dataclass(frozen=True, slots=True)

@@ -12,15 +12,15 @@ import msgspec
 
 from tui_agent.errors import TuiAgentError
 from tui_agent.history.log import baseline
+from tui_agent.history.log.attribution import Blame, Difference, identity
 from tui_agent.history.log.baseline import NOT_COVERED, NOTHING, Entry
-from tui_agent.history.log.blame import Blame, Difference, identity
-from tui_agent.history.log.evidence import Account, Evidence
 from tui_agent.history.log.records import Origin
 from tui_agent.history.store import blobs
 from tui_agent.history.store.database import Store
 from tui_agent.history.write.transaction import exclusive
 from tui_agent.workspace.coverage import OVER_BUDGET, Budgets, Survey, is_cache
 from tui_agent.workspace.disk import MAX_FILE_BYTES, MEGABYTE, Reading, signature
+from tui_agent.workspace.evidence import Account, Evidence
 from tui_agent.workspace.paths import ancestors, parent
 from tui_agent.workspace.replace import Change
 

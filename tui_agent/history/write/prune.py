@@ -35,7 +35,7 @@ class _Step(NamedTuple):
     last_stored: float
 
 
-def size(store: Store) -> int:
+def stored_size(store: Store) -> int:
     used = store.value("PRAGMA page_count") - store.value("PRAGMA freelist_count")
     return int(used * store.value("PRAGMA page_size"))
 
@@ -44,14 +44,14 @@ def prune_if_due(store: Store, budgets: Budgets) -> None:
     """What it drops is reported to the user by whoever next takes the reports."""
     stamp = store.folder / "pruned"
     recently = stamp.exists() and abs(time.time() - stamp.stat().st_mtime) < _DAY
-    if not recently or size(store) > budgets.store_mb * MEGABYTE:
+    if not recently or stored_size(store) > budgets.store_mb * MEGABYTE:
         prune(store, budgets, report=True)
         stamp.touch(mode=0o600)
 
 
 def prune(store: Store, budgets: Budgets, *, report: bool = False) -> Pruned:
     """It spares the newest turn, what was stored in the last day, and open conversations."""
-    before = size(store)
+    before = stored_size(store)
     now, keep = time.time(), budgets.keep_days * _DAY
     recent = min(keep, _DAY)
     with exclusive(store), store.write():
@@ -64,7 +64,7 @@ def prune(store: Store, budgets: Budgets, *, report: bool = False) -> Pruned:
         # A time far ahead is from before the clock was set back, and is not recent.
         waiting = list(_oldest(_steps(store, idle), now - recent, now + _DAY))
         count = 0
-        while size(store) > budgets.store_mb * MEGABYTE:
+        while stored_size(store) > budgets.store_mb * MEGABYTE:
             batch = waiting[count : count + max(1, (len(waiting) - count) // 20)]
             _drop(store, batch, idle, now - recent)
             count += len(batch)
@@ -86,7 +86,9 @@ def prune(store: Store, budgets: Budgets, *, report: bool = False) -> Pruned:
     ]
     recovery.report(store, vanished if report else ())
     turns = sum(step.turn is not None for step in expired + waiting[:count])
-    return Pruned(turns, max(0, before - size(store)), size(store), (*remarks, *vanished))
+    return Pruned(
+        turns, max(0, before - stored_size(store)), stored_size(store), (*remarks, *vanished)
+    )
 
 
 def _steps(store: Store, idle: set[int]) -> list[_Step]:

@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 
 from tui_agent.errors import TuiAgentError
-from tui_agent.history.log import baseline, blame
+from tui_agent.history.log import attribution, baseline
 from tui_agent.history.store import blobs
 from tui_agent.history.store.database import Store, StoreError
 from tui_agent.history.write import recovery
@@ -75,7 +75,7 @@ def transact(
         try:
             replace_all(disk, real, temporaries, contents.get, seen)
             with store.write(durable=True):
-                blame.follow(store, real, contents.sizes)
+                attribution.follow(store, real, contents.sizes)
                 record(real)
                 recovery.clear(store)
         except BaseException as error:

@@ -6,10 +6,7 @@ from dataclasses import replace
 from typing import NamedTuple
 
 from tui_agent.errors import TuiAgentError
-from tui_agent.history.log.authors import Author, Role
-from tui_agent.history.log.notes import Comment, Notes, follow, version_of
-from tui_agent.history.store import blobs
-from tui_agent.history.store.database import Store
+from tui_agent.history import Author, Comment, Notes, Role, Store, blobs, follow, version_of
 from tui_agent.session.review import Lines, ReviewedFile, described
 from tui_agent.session.scopes import Scope
 from tui_agent.text.decoding import decode

@@ -10,8 +10,7 @@ from textual.binding import BindingType
 from textual.widget import Widget
 
 from tui_agent.errors import TuiAgentError
-from tui_agent.history.log import journal
-from tui_agent.history.log.notes import Notes
+from tui_agent.history import Notes, journal
 from tui_agent.printable import counted
 from tui_agent.session import review
 from tui_agent.session.review import Lines, Refusal

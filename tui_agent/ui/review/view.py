@@ -8,8 +8,7 @@ from typing import ClassVar
 from textual import events
 from textual.binding import Binding, BindingType
 
-from tui_agent.history.log.notes import Comment
-from tui_agent.history.log.words import headline
+from tui_agent.history import Comment, headline
 from tui_agent.printable import counted
 from tui_agent.session.review import Lines
 from tui_agent.ui.canvas.rows import PLAIN, Row, Span, cells, width_of, without_middle, wrapped_rows

@@ -10,9 +10,7 @@ from textual.widget import Widget
 from textual.widgets import TextArea
 
 from tui_agent.errors import TuiAgentError
-from tui_agent.history.log.conversation import Conversation
-from tui_agent.history.log.diffs import diffs_between, diffs_of
-from tui_agent.history.store.database import Store
+from tui_agent.history import Conversation, Store, diffs_between, diffs_of
 from tui_agent.printable import printable
 from tui_agent.session.review import Refusal
 from tui_agent.session.scopes import Scopes

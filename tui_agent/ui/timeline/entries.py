@@ -5,7 +5,7 @@ from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
 from enum import Enum, auto
 
-from tui_agent.history.log.records import (
+from tui_agent.history import (
     Checkpoint,
     FileEffect,
     Operation,

@@ -9,11 +9,7 @@ from typing import Literal, Protocol, TypeVar
 from textual.widget import Widget
 
 from tui_agent.errors import TuiAgentError
-from tui_agent.history.log import diffs, timeline
-from tui_agent.history.log.conversation import Conversation
-from tui_agent.history.log.records import Turn
-from tui_agent.history.undo.manager import UndoManager
-from tui_agent.history.undo.plan import Outcome
+from tui_agent.history import Conversation, Outcome, Turn, UndoManager, diffs, timeline
 from tui_agent.session.session import Session
 from tui_agent.session.take_back import Decider, TakeBack
 from tui_agent.text.decoding import decode

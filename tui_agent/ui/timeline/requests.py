@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from tui_agent.history.log.records import Standing
+from tui_agent.history import Standing
 from tui_agent.session.review import Refusal
 from tui_agent.session.take_back import TakeBack, revert, rewind, undo
 from tui_agent.text.diff import Hunk

@@ -7,7 +7,7 @@ from textual import events
 from textual.app import ComposeResult
 from textual.binding import BindingType
 
-from tui_agent.history.log.records import Checkpoint
+from tui_agent.history import Checkpoint
 from tui_agent.printable import counted
 from tui_agent.session.take_back import TakeBack, rewind
 from tui_agent.ui.canvas.rows import Row

@@ -9,7 +9,7 @@ from typing import ClassVar, NamedTuple
 from textual.binding import BindingType
 from textual.message import Message
 
-from tui_agent.history.log.records import (
+from tui_agent.history import (
     OperationKind,
     Reversibility,
     Standing,

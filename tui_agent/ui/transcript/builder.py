@@ -5,10 +5,7 @@ from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
 
 from tui_agent.agent import events
-from tui_agent.history.log.diffs import diffs_of
-from tui_agent.history.log.records import FileEffect
-from tui_agent.history.log.words import tally
-from tui_agent.history.store.database import Store
+from tui_agent.history import FileEffect, Store, diffs_of, tally
 from tui_agent.ui.transcript.blocks import (
     Block,
     NoticeBlock,

@@ -11,12 +11,9 @@ import socket
 import sys
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, NamedTuple, Protocol
+from typing import Any, NamedTuple
 
 from tui_agent.text.versions import digest
-
-if TYPE_CHECKING:
-    from tui_agent.history.store.database import Store
 
 _PROTOCOL = 1  # a witness may outlive an upgrade, and is then not spoken to
 _PATIENCE_SECONDS = 60
@@ -33,17 +30,6 @@ class Terms(NamedTuple):
     stored_below: int  # it holds every file that is smaller
     room: int  # for versions that wait to be stored
     budgets: bytes  # as JSON, for whoever records this call's writes
-
-
-class Witness(Protocol):
-    """One command's witness, as history sees it."""
-
-    is_over: bool  # the command is known to have left nothing running
-
-    def follow(self, store: "Store", terms: Terms) -> bool:
-        """Vouch for the call until `close`. False if that cannot be done."""
-
-    def close(self) -> None: ...
 
 
 class Version(NamedTuple):

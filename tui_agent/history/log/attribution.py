@@ -10,7 +10,6 @@ from typing import NamedTuple
 
 from tui_agent.history.log import baseline, journal
 from tui_agent.history.log.baseline import NOTHING, Entry
-from tui_agent.history.log.evidence import SOMEONE_ELSE, Account, Evidence, Version
 from tui_agent.history.log.records import OperationKind, Origin, Uncovered
 from tui_agent.history.store import blobs
 from tui_agent.history.store.database import Store
@@ -18,6 +17,7 @@ from tui_agent.text.versions import ABSENT, FileState, Kind, digest
 from tui_agent.workspace import coverage, system
 from tui_agent.workspace.coverage import Survey
 from tui_agent.workspace.disk import changed_before, signature
+from tui_agent.workspace.evidence import SOMEONE_ELSE, Account, Evidence, Version
 from tui_agent.workspace.paths import ancestors, parent
 from tui_agent.workspace.replace import Change
 
