@@ -9,10 +9,10 @@ from textual.widgets import Input
 
 from tests.support import screens
 from tui_agent.session.take_back import carry_out
+from tui_agent.ui.browser import Browser
 from tui_agent.ui.canvas.key_hints import KeyHints
 from tui_agent.ui.canvas.palette import THEMES
 from tui_agent.ui.panes import Panes
-from tui_agent.ui.timeline.browser import Browser
 from tui_agent.ui.transcript.blocks import NoticeBlock, UserBlock
 from tui_agent.ui.transcript.view import Transcript
 

@@ -345,10 +345,11 @@ class Chat:
         run: Option = ("run", f"Run {encodable(plan.git_command)} first", "allow_once")
         regardless: Option = ("go", "Go on regardless", "allow_once")
         options = [run, regardless] if plan.git_command else [regardless]
+        reasons = [*map(str, plan.git), *filter(None, [plan.git_safeguard])]
         if not plan.git_stops:
-            told = _text(fenced("\n".join(map(str, plan.git))))
+            told = _text(fenced("\n".join(reasons)))
             return self._choose(plan.title, told, options[::-1]) == "run"
-        return self._dare(f"{plan.title}: git is in the way", plan.git, options) == "run"
+        return self._dare(f"{plan.title}: git is in the way", reasons, options) == "run"
 
     def pick(self, plan: Plan, ticked: Mapping[str, bool]) -> Mapping[str, bool]:
         going = [path for path in ticked if ticked[path]]

@@ -129,11 +129,10 @@ def _store(workspace: Workspace, settings: Settings) -> str:
     with contextlib.closing(open_store(workspace, settings.budgets)) as store:
         for report in take_reports(store):
             say(f"      {report}")
-        damage = [str(each) for (each,) in store.rows("PRAGMA integrity_check") if each != "ok"]
-        if damage := damage or list(blobs.faults(store)):
+        if damage := store.faults() or list(blobs.faults(store)):
             raise TuiAgentError(
                 f"{counted(len(damage), 'fault')} in {store.path}. {' '.join(damage[:5])} "
                 "An undo that needs these will refuse. To start anew, move that file away."
             )
-        count = counted(store.value("SELECT count(*) FROM blobs"), "stored version")
+        count = counted(blobs.count(store), "stored version")
         return f"{count} verified, {stored_size(store) / MEGABYTE:.1f} MB in {store.path}"

@@ -8,12 +8,21 @@ from collections.abc import Mapping, Sequence
 
 from tui_agent.cli.output import CONFLICT, DONE, FAILED, complain, say
 from tui_agent.cli.place import latest, opened_store, workspace_for
-from tui_agent.history.log import timeline
-from tui_agent.history.log.records import OperationKind, Origin, Standing
-from tui_agent.history.log.words import change_line
-from tui_agent.history.store.database import Store
-from tui_agent.history.undo.plan import Choice, Outcome, Plan, PlannedFile, Resolution
-from tui_agent.history.write.transaction import ConflictError, Mismatch
+from tui_agent.history import (
+    Choice,
+    ConflictError,
+    Mismatch,
+    OperationKind,
+    Origin,
+    Outcome,
+    Plan,
+    PlannedFile,
+    Resolution,
+    Standing,
+    Store,
+    change_line,
+    timeline,
+)
 from tui_agent.printable import printable_line
 from tui_agent.session import take_back
 from tui_agent.session.take_back import Cancelled, TakeBack

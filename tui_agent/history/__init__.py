@@ -35,12 +35,19 @@ from tui_agent.history.log.records import (
     Usage,
     action_between,
 )
-from tui_agent.history.log.words import change_line, effects_lines, headline, local_minute, tally
+from tui_agent.history.log.words import (
+    change_line,
+    effects_lines,
+    headline,
+    local_minute,
+    shown_path,
+    tally,
+)
 from tui_agent.history.observe.opening import open_store
 from tui_agent.history.observe.recorder import Coverage, Recorder
 from tui_agent.history.observe.scan import scan_everything
 from tui_agent.history.store import blobs
-from tui_agent.history.store.database import Store, StoreError, state_from
+from tui_agent.history.store.database import Store, StoreError
 from tui_agent.history.undo.apply import preserving, spare_other_names
 from tui_agent.history.undo.manager import UndoManager, not_redone, recent_take_backs
 from tui_agent.history.undo.plan import (
@@ -128,8 +135,8 @@ __all__ = [
     "recent_take_backs",
     "save_unsent",
     "scan_everything",
+    "shown_path",
     "spare_other_names",
-    "state_from",
     "stored_size",
     "take_reports",
     "tally",

@@ -432,5 +432,5 @@ def described(store: Store, author: Author) -> tuple[str, str]:
         how = f"$ {headline(cause.summary, 32)}" if author.is_command else cause.tool
         return f"turn {author.turn} · {how}", cause.prompt
     if author.role is Role.TAKE_BACK:
-        return store.value("SELECT title FROM operations WHERE id = ?", author.point), ""
+        return timeline.title_of(store, author.point), ""
     return "you" if author.role is Role.USER else "not recorded", ""

@@ -1,6 +1,5 @@
 """What a review covers: a turn, the conversation, all since some moment, or two attempts."""
 
-import os
 import re
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
@@ -14,7 +13,6 @@ from tui_agent.history import (
     blobs,
     headline,
     net_changes,
-    state_from,
     timeline,
     trees,
 )
@@ -53,8 +51,8 @@ class Scopes:
         if name in ("", ALL):
             return self._whole()
         if name == NEW:
-            start = self._start() if self._looked is None else self._looked
-            changes = self._up_to_now("e.operation > ?", start) if start is not None else []
+            start = self._conversation.start_point if self._looked is None else self._looked
+            changes = trees.changes_since(self._store, start) if start is not None else []
             return Scope(NEW, "since you last looked", self._diffs(changes), start)
         if name == COMMIT:
             git = Git(self._store.workspace, self._env)
@@ -80,31 +78,9 @@ class Scopes:
             *((str(t.id), f"Turn {t.id}", headline(t.prompt)) for t in turns if t.file_effects),
         ]
 
-    def _start(self) -> int | None:
-        sql = """SELECT min(effect_cursor) FROM checkpoints
-            WHERE turn = (SELECT min(id) FROM turns WHERE conversation = ?)"""
-        point: int | None = self._store.value(sql, self._conversation.id)
-        return point
-
     def _whole(self) -> Scope:
-        own = """e.operation IN
-            (SELECT o.id FROM turns t JOIN operations o ON o.turn = t.id WHERE conversation = ?)"""
-        changes = self._up_to_now(own, self._conversation.id)
-        return Scope(ALL, "this conversation", self._diffs(changes), self._start())
-
-    def _up_to_now(self, condition: str, parameter: int) -> list[Change]:
-        """Each path from before the first effect that meets `condition`, to anyone's latest."""
-        rows = self._store.rows(
-            f"""SELECT first.*, after_kind, after_hash, after_mode, after_linked FROM (
-                SELECT path, before_kind, before_hash, before_mode, before_linked, min(operation)
-                FROM effects e INDEXED BY effects_by_operation
-                WHERE {condition} AND origin NOT IN ('recovery', 'uncovered') GROUP BY path
-            ) first JOIN effects ON effects.id = (
-                SELECT id FROM effects WHERE path = first.path
-                AND origin NOT IN ('recovery', 'uncovered') ORDER BY operation DESC LIMIT 1)""",
-            parameter,
-        )
-        return [Change(os.fsdecode(r[0]), state_from(r[1:5]), state_from(r[6:])) for r in rows]
+        changes = trees.changes_of_conversation(self._store, self._conversation.id)
+        return Scope(ALL, "this conversation", self._diffs(changes), self._conversation.start_point)
 
     def _turn(self, number: int) -> Scope:
         turn = timeline.turn(self._store, number)
@@ -113,7 +89,8 @@ class Scopes:
         diffs, title = self._diffs(net_changes(turn.file_effects)), f"turn {number}"
         if number not in Conversation(self._store, turn.conversation).turns_on_branch():
             return Scope(str(number), f"{title}, undone", diffs, start, end)
-        return Scope(str(number), title, diffs, start, end, taken_back=self._taken_back(end))
+        since = timeline.taken_back_since(self._store, end)
+        return Scope(str(number), title, diffs, start, end, taken_back=since)
 
     def _between(self, one: int, other: int) -> Scope:
         name, (left, right) = f"{one}..{other}", map(self._line_to, (one, other))
@@ -121,8 +98,8 @@ class Scopes:
         changes = trees.changes_between(self._store, start, end)
         if not (own := [turn for number, turn in left.items() if number not in right]):
             title = f"turns {min(right.keys() - left.keys(), default=other)} to {other}"
-            diffs = self._diffs(changes)
-            return Scope(name, title, diffs, start, end, taken_back=self._taken_back(end))
+            since = timeline.taken_back_since(self._store, end)
+            return Scope(name, title, self._diffs(changes), start, end, taken_back=since)
         title, fork = f"attempt {one} against {other}", own[-1].checkpoints[0].effect_cursor
         if other != self._conversation.head_turn:
             return Scope(name, title, self._diffs(changes), start, end, fork)
@@ -144,11 +121,6 @@ class Scopes:
         while turn:
             line[turn.id], turn = turn, turns.get(turn.parent or 0)
         return line
-
-    def _taken_back(self, since: int) -> dict[str, int]:
-        sql = """SELECT path, max(operation) FROM effects INDEXED BY effects_by_operation
-            WHERE operation > ? AND origin = 'take_back' GROUP BY path"""
-        return {os.fsdecode(path): point for path, point in self._store.rows(sql, since)}
 
     def _diffs(self, changes: Iterable[Change]) -> Diffs:
         return listed(self._store, changes)

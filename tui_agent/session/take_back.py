@@ -7,11 +7,17 @@ from dataclasses import dataclass
 from typing import Protocol
 
 from tui_agent.errors import TuiAgentError
-from tui_agent.history.log.records import Checkpoint
-from tui_agent.history.undo.apply import preserving
-from tui_agent.history.undo.manager import UndoManager
-from tui_agent.history.undo.plan import Choice, Outcome, Plan, PlannedFile, Resolution
-from tui_agent.history.write.transaction import ConflictError
+from tui_agent.history import (
+    Checkpoint,
+    Choice,
+    ConflictError,
+    Outcome,
+    Plan,
+    PlannedFile,
+    Resolution,
+    UndoManager,
+    preserving,
+)
 from tui_agent.workspace.system import end_process_group, shell_name, start_process
 
 _PATIENCE_SECONDS = 60

@@ -13,10 +13,10 @@ from tui_agent.session import commands
 from tui_agent.session.commands import BadUsage, Command, Pick, UnknownCommand
 from tui_agent.session.session import Session
 from tui_agent.session.take_back import TakeBack
+from tui_agent.ui.browser import Browser
 from tui_agent.ui.dialogs.picker import Choice, Picker
 from tui_agent.ui.input.completions import Suggestion
 from tui_agent.ui.main_screen import MainScreen
-from tui_agent.ui.timeline.browser import Browser
 from tui_agent.ui.transcript.blocks import FactsBlock
 from tui_agent.ui.welcome import facts_of
 

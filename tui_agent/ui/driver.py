@@ -17,13 +17,13 @@ from tui_agent.session.project import Project
 from tui_agent.session.replay import replay
 from tui_agent.session.session import Busy, QueueReturned, Reloaded, Session, SettingsChanged
 from tui_agent.session.take_back import Decider, TakeBack
+from tui_agent.ui.browser import Browser
 from tui_agent.ui.commands import SlashCommands
 from tui_agent.ui.feed import Feed, Replayed, Spent
 from tui_agent.ui.frames import Frames
 from tui_agent.ui.input.completions import MOST_SHOWN, Suggestion
 from tui_agent.ui.main_screen import MainScreen
 from tui_agent.ui.opening import Opening
-from tui_agent.ui.timeline.browser import Browser
 from tui_agent.ui.transcript.builder import Asking, blocks_of
 from tui_agent.ui.transcript.view import warm_up
 from tui_agent.ui.welcome import branch_of, facts_of

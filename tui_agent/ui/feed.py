@@ -7,8 +7,8 @@ from tui_agent.history import Usage
 from tui_agent.printable import counted
 from tui_agent.session.commands import dollars
 from tui_agent.session.session import Busy, QueueReturned, Session, SettingsChanged
+from tui_agent.ui.browser import Browser
 from tui_agent.ui.main_screen import MainScreen
-from tui_agent.ui.timeline.browser import Browser
 from tui_agent.ui.transcript.blocks import Block, NoticeBlock
 from tui_agent.ui.transcript.builder import BlockBuilder
 

@@ -58,6 +58,14 @@ class Conversation:
     def latest(cls, store: Store) -> "Conversation | None":
         return next((cls(store, each.id) for each in list_conversations(store, 1)), None)
 
+    @property
+    def start_point(self) -> int | None:
+        """The point before its first turn, if it has one."""
+        sql = """SELECT min(effect_cursor) FROM checkpoints
+            WHERE turn = (SELECT min(id) FROM turns WHERE conversation = ?)"""
+        point: int | None = self.store.value(sql, self.id)
+        return point
+
     def claim(self) -> None:
         """Only one agent adds to a conversation, and pruning spares it meanwhile."""
         with self.store.write():

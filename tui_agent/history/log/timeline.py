@@ -182,6 +182,17 @@ def authored_effects(
     return [AuthoredEffect(_effect(row), OperationKind(row[15]), *row[16:]) for row in rows]
 
 
+def taken_back_since(store: Store, point: int) -> dict[str, int]:
+    """The latest take-back of each path that has had one."""
+    sql = """SELECT path, max(operation) FROM effects INDEXED BY effects_by_operation
+        WHERE operation > ? AND origin = 'take_back' GROUP BY path"""
+    return {os.fsdecode(path): latest for path, latest in store.rows(sql, point)}
+
+
+def title_of(store: Store, operation: int) -> str:
+    return str(store.value("SELECT title FROM operations WHERE id = ?", operation))
+
+
 def marks_on(store: Store, path: str) -> list[tuple[int, int, Standing]]:
     """Operation, effect and new standing, oldest first."""
     sql = """SELECT m.operation, m.effect, m.standing FROM effects e

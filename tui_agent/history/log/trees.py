@@ -68,6 +68,31 @@ def changes_between(store: Store, one: int, other: int | None = None) -> list[Ch
     return [change for change in changes if change.before != change.after]
 
 
+def changes_since(store: Store, point: int) -> list[Change]:
+    return _up_to_now(store, "operation > ?", point)
+
+
+def changes_of_conversation(store: Store, conversation: int) -> list[Change]:
+    own = """operation IN
+        (SELECT o.id FROM turns t JOIN operations o ON o.turn = t.id WHERE conversation = ?)"""
+    return _up_to_now(store, own, conversation)
+
+
+def _up_to_now(store: Store, condition: str, parameter: int) -> list[Change]:
+    """Each path from before the first effect that meets `condition`, to anyone's latest."""
+    covered = "origin NOT IN ('recovery', 'uncovered')"
+    rows = store.rows(
+        f"""SELECT first.*, after_kind, after_hash, after_mode, after_linked FROM (
+            SELECT path, {_FOUND} FROM effects INDEXED BY effects_by_operation
+            WHERE {condition} AND {covered} GROUP BY path
+        ) first JOIN effects ON effects.id = (
+            SELECT id FROM effects WHERE path = first.path AND {covered}
+            ORDER BY operation DESC LIMIT 1)""",
+        parameter,
+    )
+    return [Change(os.fsdecode(r[0]), state_from(r[1:5]), state_from(r[6:])) for r in rows]
+
+
 def _found_after(store: Store, first: int, last: int | None = None) -> dict[str, FileState]:
     """Each path that has changed since `first`, as it was then."""
     rows = store.rows(

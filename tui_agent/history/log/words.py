@@ -17,6 +17,11 @@ def local_minute(seconds: float) -> str:
     return time.strftime("%Y-%m-%d %H:%M", time.localtime(seconds))
 
 
+def shown_path(path: str, *kinds: Kind) -> str:
+    """A path that was only ever a folder ends with a slash."""
+    return f"{path}/" if set(kinds) - {Kind.ABSENT} == {Kind.FOLDER} else path
+
+
 def change_line(path: str, before: FileState, after: FileState) -> str:
     name = printable_line(path) + ("/" if Kind.FOLDER in (before.kind, after.kind) else "")
     line = f"{action_between(before, after)} {name}"

@@ -181,6 +181,10 @@ def drop_unused(store: Store) -> None:
     )
 
 
+def count(store: Store) -> int:
+    return int(store.value("SELECT count(*) FROM blobs"))
+
+
 def faults(store: Store) -> Iterator[str]:
     """Check every blob that is stored or needed."""
     every = f"SELECT hash FROM blobs UNION SELECT hash FROM ({_REFERENCED}) WHERE hash NOT NULL"

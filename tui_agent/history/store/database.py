@@ -228,6 +228,9 @@ class Store:
             "new clone, so that history may be another project's."
         )
 
+    def faults(self) -> list[str]:
+        return [str(each) for (each,) in self.rows("PRAGMA integrity_check") if each != "ok"]
+
     def confirm_project(self) -> None:
         with self._explained():
             projects.confirm(self.folder)

@@ -13,13 +13,13 @@ from textual.binding import Binding, BindingType
 from textual.widget import Widget
 
 from tui_agent.errors import TuiAgentError
-from tui_agent.history.store.database import Store
-from tui_agent.history.undo.plan import (
+from tui_agent.history import (
     Choice,
     Conflict,
     Plan,
     PlannedFile,
     Resolution,
+    Store,
     diffs_of_plan,
 )
 from tui_agent.printable import counted

@@ -6,7 +6,7 @@ from textual.app import ComposeResult
 from textual.binding import BindingType
 from textual.containers import VerticalScroll
 
-from tui_agent.history.undo.plan import Plan
+from tui_agent.history import Plan
 from tui_agent.printable import printable_line
 from tui_agent.ui.dialogs.frame import CANCEL, Dialog, Words
 from tui_agent.ui.keys import key

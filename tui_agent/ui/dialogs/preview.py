@@ -6,15 +6,20 @@ from typing import ClassVar
 from textual.app import ComposeResult
 from textual.binding import BindingType
 
-from tui_agent.history.log.records import Origin, action_between
-from tui_agent.history.store.database import Store
-from tui_agent.history.undo.plan import Plan, PlannedFile, diffs_of_plan
+from tui_agent.history import (
+    Origin,
+    Plan,
+    PlannedFile,
+    Store,
+    action_between,
+    diffs_of_plan,
+    shown_path,
+)
 from tui_agent.printable import counted, printable_line
 from tui_agent.ui.canvas.rows import Row, cells, without_middle
 from tui_agent.ui.dialogs.frame import CANCEL, NEXT_PANE, Dialog, RowList, Words
 from tui_agent.ui.diff.view import DiffView, LazyDiffs
 from tui_agent.ui.keys import key
-from tui_agent.ui.timeline.entries import shown_path
 
 _MOST_GAPS_NAMED = 3
 _VERBS = {"create": "restore", "modify": "change", "delete": "delete"}

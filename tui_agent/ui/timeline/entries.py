@@ -14,8 +14,8 @@ from tui_agent.history import (
     Standing,
     ToolCallRecord,
     Turn,
+    shown_path,
 )
-from tui_agent.text.versions import Kind
 
 _LONGEST_TEXT = 500
 
@@ -76,10 +76,6 @@ class Entry:
 
 def one_line(text: str) -> str:
     return " ".join(text[:_LONGEST_TEXT].split())
-
-
-def shown_path(path: str, *kinds: Kind) -> str:
-    return f"{path}/" if set(kinds) - {Kind.ABSENT} == {Kind.FOLDER} else path
 
 
 def entries_of(turn: Turn) -> list[Entry]:

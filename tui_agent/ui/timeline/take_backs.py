@@ -10,8 +10,7 @@ from textual.app import App
 from textual.widget import Widget
 
 from tui_agent.errors import TuiAgentError
-from tui_agent.history.store.database import Store
-from tui_agent.history.undo.plan import NothingToDo, Plan, PlannedFile, Resolution
+from tui_agent.history import NothingToDo, Plan, PlannedFile, Resolution, Store
 from tui_agent.interrupt import Interrupt, wait_on
 from tui_agent.session.take_back import Cancelled, TakeBack
 from tui_agent.ui.dialogs.conflict import ConflictDialog
