@@ -7,6 +7,7 @@ from pathlib import Path
 
 import pytest
 
+from tests.support.commands import files, needs_witness, origins, paused, wait_until_let_go
 from tests.support.project import Project, numbered
 from tui_agent.history.log.diffs import diffs_of
 from tui_agent.history.log.records import Origin, Reversibility, Status
@@ -265,3 +266,14 @@ def test_a_storm_of_changes_is_recorded_whole_and_so_is_the_command_after_it(pro
     assert [len(call.file_effects) for call in project.undo.effects()] == [1200, 1]
     project.undo.undo()
     assert project.tree() == before
+
+
+@needs_witness
+def test_the_git_file_of_a_new_work_tree_is_no_effect_however_long_the_command_goes_on(project):
+    project.turn()
+    with paused(project, "mkdir wt; echo 'gitdir: elsewhere' > wt/.git; echo 1 > wt/a"):
+        wait_until_let_go(project, "wt/.git")
+
+    assert list(origins(project)) == ["wt", "wt/a"]
+    project.undo.undo(despite_git=True)
+    assert files(project) == {"wt/.git": "gitdir: elsewhere\n"}

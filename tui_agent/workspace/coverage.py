@@ -44,6 +44,11 @@ def too_broad(root: Path) -> bool:
     return Path.home().resolve().is_relative_to(root)
 
 
+def is_version_control(path: str) -> bool:
+    """It is a file in a work tree or a submodule, and a folder elsewhere."""
+    return path.rpartition("/")[2].casefold() in VERSION_CONTROL
+
+
 def is_cache(path: str) -> bool:
     """Whether it is or lies in a folder that nobody would miss, as far as its name tells."""
     return not _CACHES.isdisjoint(path.split("/"))
@@ -61,8 +66,7 @@ class Survey:
         }
 
     def why_skipped(self, path: str, status: os.stat_result) -> str | None:
-        name = path.rpartition("/")[2]
-        if name.casefold() in VERSION_CONTROL:
+        if is_version_control(path):
             return OWNED_BY_VERSION_CONTROL
         if not stat.S_ISDIR(status.st_mode):
             return None
@@ -71,6 +75,7 @@ class Survey:
         folder = self.disk.absolute(path)
         if not os.access(folder, os.R_OK | os.X_OK):
             return "not readable"
+        name = path.rpartition("/")[2]
         if name in _CACHES:
             return CACHE
         if name in _PACKAGES or os.path.exists(os.path.join(folder, "pyvenv.cfg")):

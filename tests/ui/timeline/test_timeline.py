@@ -3,7 +3,7 @@ import pytest
 from tests.support.timeline import WIDE, numbered, reviewing
 from tui_agent.history.log import journal, timeline
 from tui_agent.history.log.records import Reversibility
-from tui_agent.ui.timeline import browser
+from tui_agent.ui import browser
 
 
 @pytest.fixture

@@ -162,7 +162,8 @@ class Blame:
             yield self._indirect_writer(whole), whole
             return
         writers = [version.author for version in account.versions] + [account.author]
-        if whole.is_hidden or whole.old.is_skipped_folder or whole.new.is_skipped_folder:
+        is_skipped = whole.old.is_skipped_folder or whole.new.is_skipped_folder
+        if whole.is_hidden or is_skipped or coverage.is_version_control(whole.path):
             writer = next(filter(None, reversed(writers)), SOMEONE_ELSE)
             if whole.path.endswith(coverage.REGENERATED_MARKERS):
                 self._marked_folders[parent(whole.path)] = writer
