@@ -10,6 +10,7 @@ import httpcore2
 import httpx2
 import openai
 
+from tui_agent.model.chunks import ChunkJoiner
 from tui_agent.model.exchange import Exchange
 from tui_agent.model.failures import Failures
 from tui_agent.model.types import Endpoint, ModelError
@@ -118,14 +119,19 @@ class _Stream(httpcore2.NetworkStream):
     def __init__(self, inner: httpcore2.NetworkStream) -> None:
         self._inner = inner
         self._socket = inner.get_extra_info("socket")
+        self._chunks = ChunkJoiner()
 
     def read(self, max_bytes: int, timeout: float | None = None) -> bytes:
         exchange = _exchange()
-        exchange.before_read(would_wait=not self._inner.get_extra_info("is_readable"))
-        with exchange.using(self._socket):
-            return self._inner.read(max_bytes, timeout)
+        while True:
+            exchange.before_read(would_wait=not self._inner.get_extra_info("is_readable"))
+            with exchange.using(self._socket):
+                data = self._inner.read(max_bytes, timeout)
+            if not data or (data := self._chunks.join(data)):
+                return data
 
     def write(self, buffer: bytes, timeout: float | None = None) -> None:
+        self._chunks = ChunkJoiner()  # what is read next starts a response
         with _exchange().using(self._socket):
             self._inner.write(buffer, timeout)
 

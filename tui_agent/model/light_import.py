@@ -15,8 +15,9 @@ def defer_openai_types() -> None:
     """For our own program only: a library must not arrange its host's imports."""
     package = None if "openai.types" in sys.modules else find_spec("openai")
     types = package and _deferred(package, "types")
-    if types and types.__spec__ and (responses := _deferred(types.__spec__, "responses")):
-        vars(types)["responses"] = responses
+    for name in ("responses", "shared"):
+        if types and types.__spec__ and (inner := _deferred(types.__spec__, name)):
+            vars(types)[name] = inner
 
 
 def _deferred(parent: ModuleSpec, name: str) -> ModuleType | None:

@@ -82,14 +82,14 @@ class MainScreen(Screen[None]):
         self.transcript = Transcript()
         self.panes = Panes(self.transcript)
         self.completions = Completions()
-        self.composer = Composer(self.completions)
+        self._submissions = Submissions(self._send, self._run_command, self.run_worker)
+        self.composer = Composer(self.completions, self._submissions.submit)
         self.status = StatusLine()
         self.engine: Engine | None = None
         self.remapped: dict[str, str] = {}  # keys by binding id
         self._finding_actions: Mapping[str, Callable[[], object]] = {}  # what a bisect offers now
         self._opening = opening
         self._queue_view = QueueView()
-        self._submissions = Submissions(self._send, self._run_command, self.run_worker)
         self._question: QuestionPanel | None = None
         self._has_plan = False
         self._has_engine = asyncio.Event()
@@ -184,9 +184,6 @@ class MainScreen(Screen[None]):
     def return_queue_to_input(self) -> None:
         if waiting := self.queue.clear():
             self.composer.fill(*(each.as_typed for each in waiting))
-
-    def on_composer_submitted(self, event: Composer.Submitted) -> None:
-        self._submissions.submit(event.text, event.held)
 
     def _send(self, text: str, held: bool) -> None:
         is_command = text.startswith("!")

@@ -67,15 +67,17 @@ class _Logged(NamedTuple):
     message: str
 
 
-def _bytes(path: Path) -> bytes:
+def _bytes(folder: Path, *names: str) -> bytes:
     with contextlib.suppress(OSError, ValueError):
-        if path.is_file() and path.stat().st_size <= MAX_FILE_BYTES:
-            return path.read_bytes()
+        status = os.stat(path := os.path.join(folder, *names))
+        if stat.S_ISREG(status.st_mode) and status.st_size <= MAX_FILE_BYTES:
+            with open(path, "rb", buffering=0) as file:
+                return file.read()
     return b""
 
 
-def _text(path: Path) -> str:
-    return _bytes(path).decode(errors="replace").strip()
+def _text(folder: Path, *names: str) -> str:
+    return _bytes(folder, *names).decode(errors="replace").strip()
 
 
 def _files(top: Path, folder: str) -> Iterator[str]:
@@ -93,10 +95,10 @@ class Repository:
 
     def __init__(self, top: Path) -> None:
         self.top = top
-        pointer = _text(top / ".git")
+        pointer = _text(top, ".git")
         self.pointer = pointer if re.fullmatch("gitdir: [^\0\n]{1,4096}", pointer) else ""
         self.folder = top / (self.pointer.removeprefix("gitdir: ") or ".git")
-        self._common = self.folder / _text(self.folder / "commondir")
+        self._common = self.folder / _text(self.folder, "commondir")
         self._has_tables = os.path.isdir(self._common / "reftable")
 
     def position(self) -> Position | None:
@@ -126,9 +128,9 @@ class Repository:
             for table in reversed(_tables(self._common)):
                 refs |= table.refs
         else:
-            packed = re.findall(r"(?m)^(\w+) (refs/heads/.+)", _text(self._common / "packed-refs"))
+            packed = re.findall(r"(?m)^(\w+) (refs/heads/.+)", _text(self._common, "packed-refs"))
             refs = {name: tip for tip, name in packed}
-            refs |= {at: _text(self._common / at) for at in _files(self._common, "refs/heads")}
+            refs |= {at: _text(self._common, at) for at in _files(self._common, "refs/heads")}
         return {
             os.fsencode(name).decode(errors="replace").removeprefix("refs/heads/"): tip
             for name, tip in refs.items()
@@ -137,7 +139,7 @@ class Repository:
 
     def rebased_branch(self) -> str:
         """The one that an unfinished rebase returns to."""
-        names = (_text(self.folder / at / "head-name") for at in ("rebase-merge", "rebase-apply"))
+        names = (_text(self.folder, at, "head-name") for at in ("rebase-merge", "rebase-apply"))
         return "".join(at.removeprefix("refs/heads/") for at in names if at.startswith("refs/"))
 
     def pushed(self) -> set[str]:
@@ -173,9 +175,9 @@ class Repository:
         home = self._home_of(name)
         if self._has_tables:
             return next((each.refs[name] for each in _tables(home) if name in each.refs), "")
-        if loose := _text(home / name):
+        if loose := _text(home, name):
             return loose
-        before, found, _ = _bytes(home / "packed-refs").partition(f" {name}\n".encode())
+        before, found, _ = _bytes(home, "packed-refs").partition(f" {name}\n".encode())
         return before.rpartition(b"\n")[2].decode(errors="replace") if found else ""
 
     def _log(self, ref: str) -> Iterator[_Logged]:
@@ -186,21 +188,21 @@ class Repository:
                 entries |= table.logs.get(ref, {})
             yield from filter(None, map(entries.get, sorted(entries)))
             return
-        for line in reversed(_bytes(self._home_of(ref) / "logs" / ref).splitlines()):
+        for line in reversed(_bytes(self._home_of(ref), "logs", ref).splitlines()):
             pattern = r"([0-9a-f]{40,64}) ([0-9a-f]{40,64}) [^\t]* (\d{1,20}) \S+\t?(.*)"
             if found := re.match(pattern, line.decode(errors="replace")):
                 yield _Logged(found[1], found[2], int(found[3]), found[4])
 
     def moving_command(self) -> list[str]:
         """What moves it, given that git may have been told where it is."""
-        setting = re.search(r"worktree = (.+)", _text(self.folder / "config"))
+        setting = re.search(r"worktree = (.+)", _text(self.folder, "config"))
         if self.pointer and setting and (self.folder / setting[1]).resolve() == self.top:
             return ["git", "mv"]
         return ["git", "worktree", "move"] if self.is_linked_work_tree else ["mv"]
 
     @property
     def is_linked_work_tree(self) -> bool:
-        registered = (self.folder / _text(self.folder / "gitdir")).resolve()
+        registered = (self.folder / _text(self.folder, "gitdir")).resolve()
         return bool(self.pointer) and registered == self.top / ".git"
 
     def staged(self, commit: str, paths: Collection[str] | None = None) -> dict[str, str | None]:
@@ -236,7 +238,7 @@ class Repository:
         from dulwich.index import read_index
 
         with contextlib.suppress(Exception):
-            return list(read_index(io.BytesIO(_bytes(self.folder / "index")), self._hashing))
+            return list(read_index(io.BytesIO(_bytes(self.folder, "index")), self._hashing))
         return None
 
     def committed(self, commit: str, paths: Collection[str] | None = None) -> dict[str, str]:
@@ -287,7 +289,7 @@ class Repository:
 
     @functools.cached_property
     def _uses_sha256(self) -> bool:
-        return bool(re.search(r"(?i)objectformat\s*=\s*sha256", _text(self._common / "config")))
+        return bool(re.search(r"(?i)objectformat\s*=\s*sha256", _text(self._common, "config")))
 
     def names_for(self, data: bytes) -> set[str]:
         """What git may call these bytes, as it can be set to change line ends."""
@@ -311,7 +313,7 @@ class _Table(NamedTuple):
 
 def _tables(folder: Path) -> list[_Table]:
     """Newest first."""
-    names = _text(folder / "reftable" / "tables.list").split()
+    names = _text(folder, "reftable", "tables.list").split()
     return [_table(folder / "reftable" / name) for name in reversed(names)]
 
 

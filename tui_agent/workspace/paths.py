@@ -3,6 +3,7 @@
 A recorded path is relative to the root, with forward slashes. The root itself is "".
 """
 
+import itertools
 import os
 from collections.abc import Iterator
 from pathlib import Path
@@ -32,9 +33,11 @@ def config_folder() -> Path:
 
 def find_root(start: Path) -> Path:
     """The nearest enclosing git root other than home, else `start`."""
-    home = Path.home().resolve()
-    enclosing = (start, *start.parents)
-    return next((at for at in enclosing if at != home and (at / ".git").exists()), start)
+    home = os.path.realpath(os.path.expanduser("~"))
+    for at in itertools.chain([start], start.parents):
+        if str(at) != home and os.path.exists(os.path.join(at, ".git")):
+            return at
+    return start
 
 
 def parent(path: str) -> str:

@@ -10,8 +10,6 @@ from functools import cached_property
 from itertools import pairwise
 from typing import NamedTuple
 
-from rapidfuzz.distance import Indel, Postfix, Prefix
-
 from tui_agent.history.log import baseline, timeline
 from tui_agent.history.log.records import AuthoredEffect, FileEffect, OperationKind, Origin
 from tui_agent.history.store import blobs
@@ -117,6 +115,8 @@ class Replacement:
 
 def partners(old: Sequence[Line], new: Sequence[Line]) -> dict[int, int]:
     """For each old line of a hunk, the new one that rewords it, if one seems to."""
+    from rapidfuzz.distance import Indel
+
     words = [_WORD.findall(line.text[:400]) for line in new]
     claims: dict[int, tuple[float, int, int]] = {}
     for index, line in enumerate(old if new else ()):
@@ -242,6 +242,8 @@ class Lineage:
 
 def _differing_lines(old: bytes, new: bytes) -> tuple[int, list[bytes], list[bytes]]:
     """How many lines both start with, and those between that and their common end."""
+    from rapidfuzz.distance import Postfix, Prefix
+
     if mark_of(old).prefix or mark_of(new).prefix:
         return 0, lines_after_mark(old), lines_after_mark(new)
     head = old.rfind(b"\n", 0, Prefix.similarity(old, new)) + 1

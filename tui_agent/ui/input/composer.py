@@ -1,7 +1,9 @@
 """The input. It is always there, and nothing that the agent does takes its keys."""
 
 import asyncio
+import contextlib
 import re
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import ClassVar
 
@@ -23,6 +25,7 @@ from tui_agent.ui.input.completions import Completions
 from tui_agent.ui.keys import INPUT_KEYS
 
 _MOST_ROWS = 8
+_HEAD_START_SECONDS = 0.008  # half of a display's frame
 _MOST_LINES, _MOST_CHARS = 12, 1500  # of a paste that is not folded
 _LABEL = re.compile(r"\[paste \d+: [\d,]+ lines?\]")
 
@@ -58,11 +61,6 @@ class Composer(TextArea):
     _is_styled = False
 
     @dataclass
-    class Submitted(Message):
-        text: str
-        held: bool
-
-    @dataclass
     class Paged(Message):
         pages: int
 
@@ -75,7 +73,7 @@ class Composer(TextArea):
     class QueueWanted(Message):
         """Up was pressed in an empty input while messages wait."""
 
-    def __init__(self, completions: Completions) -> None:
+    def __init__(self, completions: Completions, submit: Callable[[str, bool], None]) -> None:
         super().__init__(
             highlight_cursor_line=False,
             placeholder=Content("Ask for a change.  / commands   @ files   ! shell"),
@@ -83,7 +81,7 @@ class Composer(TextArea):
         self.cursor_blink = False  # an idle screen then costs nothing
         self.match_cursor_bracket = False
         self.earlier_prompts: list[str] = []
-        self._completions = completions
+        self._completions, self._submit = completions, submit
         self._pastes = Pastes()
         self._agent_is_busy = False
         self.has_queued = False
@@ -130,8 +128,7 @@ class Composer(TextArea):
             self.earlier_prompts.append(message)
 
     def _show(self, text: str) -> None:
-        self.replace(text, (0, 0), self.document.end)
-        self.move_cursor(self.document.end)
+        self.replace(text, (0, 0), self.document.end, maintain_selection_offset=False)
         self._put_there, self.holds_returned_text = text, False
 
     async def on_key(self, event: events.Key) -> None:
@@ -215,8 +212,16 @@ class Composer(TextArea):
             self.action_new_line()
         elif (message := self.message).strip():
             self.offer_on_up(message)
-            self.post_message(self.Submitted(message, held))
+            self._hold_painting()
             self._show("")
+            self._submit(message, held)
+
+    def _hold_painting(self) -> None:
+        """Painting takes the interpreter from the thread that acts on the message."""
+        batch = contextlib.ExitStack()
+        batch.callback(self.screen.check_idle)  # which paints what has waited
+        batch.enter_context(self.app.batch_update())
+        asyncio.get_running_loop().call_later(_HEAD_START_SECONDS, batch.close)
 
     def action_send_later(self) -> None:
         self.action_send(held=True)
