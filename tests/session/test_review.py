@@ -240,3 +240,8 @@ def test_a_file_stays_viewed_until_it_changes(edited):
     assert is_viewed()
     edited.save("a.txt", "other\n")
     assert not is_viewed()
+
+
+def test_a_span_from_the_start_is_refused_before_the_first_turn(project):
+    with pytest.raises(TuiAgentError, match="no turn yet"):
+        scope_of(project, "0..0")

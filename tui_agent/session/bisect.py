@@ -81,7 +81,9 @@ def point_after(conversation: Conversation, turn: int) -> int:
     """0 stands for the tree before the conversation's first turn."""
     if turn:
         return timeline.turn(conversation.store, turn).end.effect_cursor
-    return timeline.turns(conversation.store, conversation.id)[0].checkpoints[0].effect_cursor
+    if (start := conversation.start_point) is None:
+        raise TuiAgentError("This conversation has no turn yet, and so no turn 0.")
+    return start
 
 
 def gaps_in(store: Store, point: int, not_covered: Sequence[str]) -> Iterator[str]:

@@ -17,7 +17,7 @@ _TAKES_COLON = {"hx", "subl", "zed"}
 
 def open_in_editor(app: App[Any], file: Path, line: int | None = None) -> None:
     """Returns when the editor does."""
-    setting = os.environ.get("VISUAL") or os.environ.get("EDITOR")
+    setting = os.environ.get("VISUAL", "").strip() or os.environ.get("EDITOR", "").strip()
     if not setting:
         raise TuiAgentError("Set $EDITOR to the command that starts your editor.")
     try:
@@ -36,7 +36,7 @@ def open_in_editor(app: App[Any], file: Path, line: int | None = None) -> None:
                 failure = error
         if failure:
             raise failure
-    except (OSError, ValueError, IndexError, SuspendNotSupported) as error:
+    except (OSError, ValueError, SuspendNotSupported) as error:
         raise TuiAgentError(f"Cannot start the editor {setting!r}: {error}") from error
     if code:
         raise TuiAgentError(f"The editor ended with exit code {code}.")

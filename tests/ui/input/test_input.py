@@ -1,8 +1,11 @@
+import os
+
 import pytest
 
 from tests.support.model_server import Reply
 from tests.support.project import save
 from tests.support.requests import prompts
+from tui_agent.ui.input.submission import is_slash_command
 
 
 @pytest.fixture(autouse=True)
@@ -201,3 +204,9 @@ async def test_enter_after_a_backslash_starts_a_new_line(open_app, server):
         await user.sees("Got it.")
 
     assert prompts(server.requests[0]) == ["one\ntwo"]
+
+
+def test_init_is_a_command_where_the_system_has_such_a_file(monkeypatch):
+    monkeypatch.setattr(os.path, "lexists", {"/init", "/tmp"}.__contains__)  # as WSL has
+
+    assert is_slash_command("/init") and not is_slash_command("/tmp is full")

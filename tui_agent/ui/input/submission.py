@@ -6,8 +6,8 @@ from collections import deque
 from collections.abc import Awaitable, Callable
 
 _COMMAND = re.compile(r"/(\w[\w.:-]*)(?:\s|\Z)")
-# Commands whose names are also top-level folders on some systems.
-_NEVER_PATHS = {"export", "model", "setup", "demo", "new", "jobs", "help"}
+# Commands whose names are also at the top of some file systems, as /init is under WSL.
+_NEVER_PATHS = {"export", "model", "setup", "demo", "new", "jobs", "help", "init", "skills"}
 
 
 def is_slash_command(text: str) -> bool:
