@@ -21,10 +21,7 @@ class Stamp(Tool):
         return ToolResponse.success("Stamped.")
 
 
-def test_the_names_are_where_one_would_look():
-    from tui_agent.tools import ReadTool, ToolRegistry
-
-    assert (ReadTool, ToolRegistry) == (tui_agent.ReadTool, tui_agent.ToolRegistry)
+def test_the_package_lists_its_names_and_its_version():
     assert "Agent" in dir(tui_agent) and "Agent" in tui_agent.__all__
     assert tui_agent.__version__[0].isdigit()
 

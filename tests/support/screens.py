@@ -114,7 +114,10 @@ class User:
         await self.sees(lambda: any(text in each.message for each in self.app._notifications))
 
     async def settles(self):
-        await self.sees(lambda: not any(view.busy for view in self.app.screen.query(DiffView)))
+        def is_loading(view):
+            return view._wanted is not view.document or view._file_needed(0) is not None
+
+        await self.sees(lambda: not any(map(is_loading, self.app.screen.query(DiffView))))
 
     async def waits_for_the_agent(self):
         main = self.main

@@ -13,11 +13,14 @@ from tui_agent.history import (
     Diffs,
     FileEffect,
     Operation,
+    Role,
     Standing,
     Store,
     ToolCallRecord,
     Turn,
+    authors_of,
     blobs,
+    cause_of,
     change_line,
     diffs_of,
     diffs_of_trees,
@@ -158,8 +161,6 @@ def _chosen_diffs(store: Store, arguments: argparse.Namespace) -> tuple[Diffs, s
 
 
 def blame(arguments: argparse.Namespace) -> int:
-    from tui_agent.history import Role, authors_of, cause_of
-
     with opened_store(arguments) as store:
         path = store.workspace.resolve(arguments.path)
         now = Disk(store.workspace.root).read(path)

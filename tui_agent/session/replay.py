@@ -10,17 +10,16 @@ from tui_agent.agent.calls import finished_event, started_event
 from tui_agent.history import Status, ToolCallRecord, timeline
 
 
-def replay(branch: Branch, start: int = 0) -> Iterator[events.Event]:
-    """From the entry at `start` to the head."""
-    if start >= len(branch.entries):
+def replay(branch: Branch) -> Iterator[events.Event]:
+    if not branch.entries:
         return
     conversation = branch.conversation
-    turns = timeline.turns(conversation.store, conversation.id, branch.turns[start])
+    turns = timeline.turns(conversation.store, conversation.id, branch.turns[0])
     records = {call.id: call for turn in turns for call in turn.calls}
     children = defaultdict(list)
     for each in records.values():
         children[each.parent].append(each)
-    for turn, entry in zip(branch.turns[start:], branch.entries[start:], strict=True):
+    for turn, entry in zip(branch.turns, branch.entries, strict=True):
         match entry:
             case Prompt():
                 yield events.MessageDelivered(turn, entry.text, entry.mid_turn)

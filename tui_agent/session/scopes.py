@@ -8,7 +8,6 @@ from tui_agent.errors import TuiAgentError
 from tui_agent.history import (
     Conversation,
     Diffs,
-    Store,
     Turn,
     blobs,
     headline,
@@ -23,6 +22,7 @@ from tui_agent.workspace.paths import ancestors
 from tui_agent.workspace.replace import Change
 
 ALL, NEW, COMMIT = "all", "new", "commit"
+_CAME_OR_WENT = {Kind.FOLDER, Kind.ABSENT}
 _SPAN = re.compile(r"(\d{1,15})(?:\.\.(\d{1,15}))?")
 
 
@@ -123,16 +123,9 @@ class Scopes:
         return line
 
     def _diffs(self, changes: Iterable[Change]) -> Diffs:
-        return listed(self._store, changes)
-
-
-def listed(store: Store, changes: Iterable[Change]) -> Diffs:
-    """Without the folders that came or went with the files in them."""
-    changes = [change for change in changes if change.before != change.after]
-    if folders := {c.path for c in changes if {c.before.kind, c.after.kind} == _CAME_OR_WENT}:
-        folders &= {folder for change in changes for folder in ancestors(change.path)}
-    shown = (change for change in changes if change.path not in folders)
-    return Diffs(shown, lambda _, state: blobs.get(store, state.hash))
-
-
-_CAME_OR_WENT = {Kind.FOLDER, Kind.ABSENT}
+        """Without the folders that came or went with the files in them."""
+        changes = [change for change in changes if change.before != change.after]
+        if folders := {c.path for c in changes if {c.before.kind, c.after.kind} == _CAME_OR_WENT}:
+            folders &= {folder for change in changes for folder in ancestors(change.path)}
+        shown = (change for change in changes if change.path not in folders)
+        return Diffs(shown, lambda _, state: blobs.get(self._store, state.hash))

@@ -60,14 +60,6 @@ class Sides:
     def since(self) -> str:
         return "your change" if self.by_user else "the later work"
 
-    @property
-    def taken_back_title(self) -> str:
-        return self.taken_back.capitalize()
-
-    @property
-    def since_title(self) -> str:
-        return self.since.capitalize()
-
 
 @dataclass(eq=False)
 class Case:
@@ -152,8 +144,8 @@ class Comparison(Widget):
         yield from (self._taken_back, self._since, self._result)
 
     def show_changes(self, sides: Sides, taken_back: FileDiff, since: FileDiff) -> None:
-        self._taken_back.show(sides.taken_back_title, [taken_back])
-        self._since.show(sides.since_title, [since])
+        self._taken_back.show(sides.taken_back.capitalize(), [taken_back])
+        self._since.show(sides.since.capitalize(), [since])
 
     def show_result(self, choice: str, load: Callable[[], Sequence[FileDiff]]) -> None:
         self._result.show(f"{_RESULT}: {choice.lower()}", LazyDiffs(load))

@@ -108,10 +108,9 @@ class DiffView(LineView):
         read_only: bool = False,
         terse: bool = False,
         id: str | None = None,
-        classes: str | None = None,
     ) -> None:
         """A `terse` view does not name the file, for a dialog that already does."""
-        super().__init__(title="diff", id=id, classes=classes)
+        super().__init__(title="diff", id=id)
         self.read_only = read_only
         self._terse = terse
         self.document = Document("diff", ())
@@ -149,10 +148,6 @@ class DiffView(LineView):
             self.move_cursor(None)
         if self.has_focus:
             self.refresh_bindings()
-
-    @property
-    def busy(self) -> bool:
-        return self._wanted is not self.document or self._file_needed(0) is not None
 
     def outline_of(self, item: int | None) -> DiffOutline | None:
         file = None if item is None else self.document.files.get(item)
