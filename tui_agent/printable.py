@@ -1,6 +1,7 @@
-"""Text from models, files and commands, made unable to drive a terminal."""
+"""Text from models, files and commands, made fit to show: safe for a terminal, and short."""
 
 import re
+from collections.abc import Sequence
 
 # Controls but tab and line feed, lone surrogates, and the marks that reorder or break a line.
 _UNSAFE = re.compile(
@@ -30,3 +31,9 @@ def encodable(text: str) -> str:
 
 def counted(number: int, noun: str) -> str:
     return f"{number:,} {noun}{'' if number == 1 else 's'}"
+
+
+def some_of(names: Sequence[str], most: int) -> str:
+    """Such as "a, b and 3 more"."""
+    more = len(names) - most
+    return ", ".join(names[:most]) + (f" and {more:,} more" if more > 0 else "")

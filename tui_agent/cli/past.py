@@ -12,7 +12,7 @@ from tui_agent.execution.past import PastTree
 from tui_agent.history import scan_everything
 from tui_agent.interrupt import Interrupt
 from tui_agent.printable import counted
-from tui_agent.session.bisect import CANNOT_TELL, Bisection, Probe, gaps_in, point_after
+from tui_agent.session.bisect import Bisection, Probe, gaps_in, point_after
 from tui_agent.text.patch import readable_patch
 
 
@@ -39,8 +39,7 @@ def at(arguments: argparse.Namespace) -> int:
 def bisect(arguments: argparse.Namespace) -> int:
     def report(probe: Probe) -> None:
         if probe.exit_code is not None:
-            verdict = {0: "passes", CANNOT_TELL: "cannot tell"}.get(probe.exit_code, "fails")
-            complain(f"{probe.where}: {verdict}")
+            complain(probe.verdict)
 
     with opened_store(arguments) as store:
         budgets = usable_settings().budgets

@@ -21,14 +21,14 @@ from tui_agent.history import (
     trees,
 )
 from tui_agent.interrupt import Interrupt
-from tui_agent.printable import printable_line
+from tui_agent.printable import printable_line, some_of
 from tui_agent.session import take_back
 from tui_agent.session.take_back import TakeBack
 from tui_agent.text.merge import merge
 from tui_agent.text.patch import readable_patch
 from tui_agent.tools.output import cut_middle
 
-CANNOT_TELL = 125  # as for git bisect
+_CANNOT_TELL = 125  # as for git bisect
 _DID_NOT_START = (126, 127)
 _MOST_RERUNS = 3
 _MOST_NAMED = 5
@@ -41,6 +41,12 @@ class Probe:
 
     where: str  # such as "after turn 4"
     exit_code: int | None = None
+
+    @property
+    def verdict(self) -> str:
+        """Once it has ended."""
+        words: dict[int | None, str] = {0: "passes", _CANNOT_TELL: "cannot tell"}
+        return f"{self.where}: {words.get(self.exit_code, 'fails')}"
 
 
 @dataclass(frozen=True, slots=True)
@@ -94,9 +100,8 @@ def gaps_in(store: Store, point: int, not_covered: Sequence[str]) -> Iterator[st
             "so some files may be as they were later."
         )
     if not_covered:
-        more = f" and {len(not_covered) - _MOST_NAMED:,} more" if not_covered[_MOST_NAMED:] else ""
-        names = printable_line(", ".join(not_covered[:_MOST_NAMED]))
-        yield f"Not covered then, and so as they are today: {names}{more}."
+        names = printable_line(some_of(not_covered, _MOST_NAMED))
+        yield f"Not covered then, and so as they are today: {names}."
 
 
 class Bisection:
@@ -218,7 +223,7 @@ class Bisection:
             self._remarks["Files kept changing meanwhile, which the command may have seen."] = None
         self._remarks |= dict.fromkeys(gaps_in(self._store, stop.point, tree.not_covered))
         self._on_probe(Probe(stop.where, code))
-        return None if code == CANNOT_TELL else code == 0
+        return None if code == _CANNOT_TELL else code == 0
 
     def _try(self, tree: PastTree, point: int) -> int:
         self._interrupt.check()

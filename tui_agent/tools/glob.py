@@ -8,6 +8,7 @@ from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import Any
 
+from tui_agent.printable import some_of
 from tui_agent.tools.base import Arguments
 from tui_agent.tools.call import CallContext, ErrorCode, Step, ToolError, ToolResponse
 from tui_agent.tools.files import FileTool, Target
@@ -108,8 +109,7 @@ def joined(folder: str, name: str) -> str:
 
 
 def skipped(why: str, names: list[str]) -> list[str]:
-    more = f" and {len(names) - _NAMES_SHOWN:,} more" if len(names) > _NAMES_SHOWN else ""
-    return [f"[{why}: {', '.join(names[:_NAMES_SHOWN])}{more}]"] if names else []
+    return [f"[{why}: {some_of(names, _NAMES_SHOWN)}]"] if names else []
 
 
 def _fixed_folder(pattern: str) -> str:

@@ -23,6 +23,14 @@ def key(
     )
 
 
+def asking_key(
+    keys: str, name: str, description: str, tooltip: str, *, show: bool = False
+) -> Binding:
+    """One whose widget passes it on: `action_ask` is given the last word of `name`."""
+    action = f"ask('{name.rpartition('.')[2]}')"
+    return key(keys, name, description, tooltip, action=action, show=show)
+
+
 NEXT_MATCH = key("n", "view.next_match", "Next match", "Go to the next match.", show=True)
 SEARCH = key("slash", "view.search", "Search", "Find text in this pane.", show=True)
 CLOSE_SEARCH = key(
@@ -183,15 +191,7 @@ FINDING_KEYS = tuple(
 
 # Control keys, so that no ordinary typing can ever answer. They work from any pane.
 QUESTION_KEYS = tuple(
-    Binding(
-        keys,
-        f"answer('{name}')",
-        name,
-        False,
-        priority=True,
-        tooltip=tooltip,
-        id=f"question.{name}",
-    )
+    key(keys, f"question.{name}", name, tooltip, action=f"answer('{name}')", priority=True)
     for keys, name, tooltip in (
         ("ctrl+y", "once", "Allow this one action."),
         ("ctrl+r", "always", "Allow it, and its like from now on."),
@@ -199,6 +199,8 @@ QUESTION_KEYS = tuple(
     )
 )
 
+
+BACK_TO_QUESTION = key("escape", "question.back", "Back", "Return to the question.", show=True)
 
 DIFF_KEYS = (
     NEXT_MATCH,  # has `n` only while the search prompt is open
@@ -221,16 +223,16 @@ DIFF_KEYS = (
 )
 
 
-def _ask(keys: str, intent: str, description: str, tooltip: str, *, show: bool = False) -> Binding:
-    return key(
-        keys, f"timeline.{intent}", description, tooltip, action=f"ask('{intent}')", show=show
-    )
-
-
 TIMELINE_KEYS = (
-    _ask("enter,right,l", "diff", "Diff", "Go to the diff of this entry.", show=True),
-    _ask(
-        "d", "net_diff", "Review", "Open this turn, or the marked ones, in the review.", show=True
+    asking_key(
+        "enter,right,l", "timeline.diff", "Diff", "Go to the diff of this entry.", show=True
+    ),
+    asking_key(
+        "d",
+        "timeline.net_diff",
+        "Review",
+        "Open this turn, or the marked ones, in the review.",
+        show=True,
     ),
     key(
         "n",
@@ -247,17 +249,23 @@ TIMELINE_KEYS = (
         "Go to the turn after this one.",
         action="step_turn(-1)",
     ),
-    _ask(
+    asking_key(
         "r",
-        "revert",
+        "timeline.revert",
         "Revert",
         "Take back this entry's file changes, and keep all later work.",
         show=True,
     ),
-    _ask("u", "undo", "Undo", "Take back the files and messages of the latest turn.", show=True),
-    _ask(
+    asking_key(
+        "u",
+        "timeline.undo",
+        "Undo",
+        "Take back the files and messages of the latest turn.",
+        show=True,
+    ),
+    asking_key(
         "w",
-        "rewind",
+        "timeline.rewind",
         "Rewind",
         "Go back to before this turn, or to the end of an undone one.",
         show=True,
@@ -270,7 +278,9 @@ TIMELINE_KEYS = (
         action="activate",
         show=True,
     ),
-    _ask("U", "redo", "Redo", "Invert the latest undo, revert or rewind.", show=True),
+    asking_key(
+        "U", "timeline.redo", "Redo", "Invert the latest undo, revert or rewind.", show=True
+    ),
     key(
         "slash",
         "timeline.filter",
@@ -293,8 +303,10 @@ TIMELINE_KEYS = (
         "Compare from this turn to wherever the cursor goes, on any branch.",
         show=True,
     ),
-    _ask("t", "transcript", "Transcript", "Go to this entry's place in the transcript."),
-    _ask("e", "edit", "Edit", "Open this file in your editor."),
+    asking_key(
+        "t", "timeline.transcript", "Transcript", "Go to this entry's place in the transcript."
+    ),
+    asking_key("e", "timeline.edit", "Edit", "Open this file in your editor."),
     key("a", "timeline.all_calls", "All calls", "List or hide the calls that changed nothing."),
     key("left,h", "timeline.out", "Out", "Fold this entry, or go to the one that holds it."),
     key(

@@ -1,11 +1,10 @@
 """Where the user is, and with what: the facts of a start, and of `/status`."""
 
-from collections.abc import Sequence
 from pathlib import Path
 
 from tui_agent.agent.prompt import instruction_files
 from tui_agent.history import headline, list_conversations, local_minute
-from tui_agent.printable import counted
+from tui_agent.printable import counted, some_of
 from tui_agent.session.session import Session
 from tui_agent.ui.transcript.blocks import Fact
 from tui_agent.workspace.git import Repository
@@ -52,7 +51,7 @@ def facts_of(session: Session) -> list[Fact]:
         else Fact("Instructions", "none", "/init writes an AGENTS.md"),
     ]
     if skills:
-        facts.append(Fact("Skills", _some(skills), "/skills"))
+        facts.append(Fact("Skills", some_of(skills, _MOST_SKILLS), "/skills"))
     return facts + _recent(session)
 
 
@@ -67,11 +66,6 @@ def _recent(session: Session) -> list[Fact]:
         )
         for index, each in enumerate(others)
     ]
-
-
-def _some(names: Sequence[str]) -> str:
-    more = len(names) - _MOST_SKILLS
-    return ", ".join(names[:_MOST_SKILLS]) + (f" and {more:,} more" if more > 0 else "")
 
 
 def _from_home(path: Path) -> str:

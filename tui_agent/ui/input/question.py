@@ -18,7 +18,7 @@ from tui_agent.printable import counted, printable_line
 from tui_agent.ui.canvas.key_hints import key_label
 from tui_agent.ui.canvas.line_view import PlainView
 from tui_agent.ui.diff.view import DiffView
-from tui_agent.ui.keys import QUESTION_KEYS, key
+from tui_agent.ui.keys import BACK_TO_QUESTION, QUESTION_KEYS
 from tui_agent.ui.panes import Panes
 
 Choice = Literal["once", "always", "deny"]
@@ -35,9 +35,7 @@ _UNTIL_CLEARED = 10**6  # seconds
 
 
 class QuestionPanel(Vertical):
-    BINDINGS: ClassVar[list[BindingType]] = [
-        key("escape", "question.back", "Back", "Return to the question.", show=True)
-    ]
+    BINDINGS: ClassVar[list[BindingType]] = [BACK_TO_QUESTION]
 
     def __init__(self, question: Question, remapped: Mapping[str, str]) -> None:
         super().__init__()

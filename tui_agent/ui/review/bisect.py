@@ -11,14 +11,12 @@ from textual.widget import Widget
 from tui_agent.errors import TuiAgentError
 from tui_agent.interrupt import Interrupt, Interrupted
 from tui_agent.printable import counted
-from tui_agent.session.bisect import CANNOT_TELL, Bisection, Finding, Probe
+from tui_agent.session.bisect import Bisection, Finding, Probe
 from tui_agent.session.take_back import TakeBack
 from tui_agent.ui.dialogs.frame import Words
 from tui_agent.ui.diff.view import DiffView
 from tui_agent.ui.frames import Frames
 from tui_agent.ui.timeline.picture import Host
-
-_VERDICTS = {0: "passes", CANNOT_TELL: "cannot tell"}
 
 
 class BisectPanel(Widget):
@@ -134,7 +132,7 @@ class BisectPanel(Widget):
 
 def _progress(probes: list[Probe]) -> str:
     ended = [probe for probe in probes if probe.exit_code is not None]
-    said = [f"{p.where}: {_VERDICTS.get(p.exit_code or 0, 'fails')}" for p in ended[-1:]]
+    said = [probe.verdict for probe in ended[-1:]]
     if probes[-1].exit_code is None:
         said.append(f"run {len(ended) + 1}, {probes[-1].where}…")
     return f"Bisect · {' · '.join(said)}"

@@ -2,7 +2,6 @@
 
 import asyncio
 from collections.abc import Callable, Iterable
-from dataclasses import replace
 from typing import ClassVar
 
 from textual.app import ComposeResult
@@ -25,9 +24,8 @@ from tui_agent.ui.timeline.picture import Host
 _MOST_NAMED = 3
 
 COMMIT_KEYS = (
-    replace(
-        key("enter", "commit.commit", "Commit", "Commit, running git's hooks.", show=True),
-        priority=True,
+    key(
+        "enter", "commit.commit", "Commit", "Commit, running git's hooks.", show=True, priority=True
     ),
     key("ctrl+j,shift+enter", "commit.new_line", "New line", "Start a new line.", show=True),
 )

@@ -21,7 +21,7 @@ from tui_agent.ui.canvas.line_view import LineView, PlainView
 from tui_agent.ui.canvas.rows import Row, width_of, without_middle
 from tui_agent.ui.dialogs.picker import Choice, Picker, Popup
 from tui_agent.ui.diff.lines import count_spans, letter_span, line_counts_text
-from tui_agent.ui.keys import key
+from tui_agent.ui.keys import asking_key, key
 from tui_agent.ui.panes import WIDE_FROM
 from tui_agent.ui.review.commit import Committer
 from tui_agent.ui.review.document import ReviewDocument, ReviewOutline
@@ -40,7 +40,7 @@ FILE_LIST_KEYS = (
         show=True,
     ),
     *(
-        key(keys, f"files.{intent}", label, tooltip, action=f"ask('{intent}')", show=True)
+        asking_key(keys, f"files.{intent}", label, tooltip, show=True)
         for keys, intent, label, tooltip in (
             ("space", "viewed", "Viewed", "Mark the file as viewed, and go to the next."),
             ("a,A", "pick_file", "Pick", "Pick the file for the commit."),

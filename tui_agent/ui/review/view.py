@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from typing import ClassVar
 
 from textual import events
-from textual.binding import Binding, BindingType
+from textual.binding import BindingType
 
 from tui_agent.history import Comment, headline
 from tui_agent.printable import counted
@@ -16,37 +16,59 @@ from tui_agent.ui.canvas.viewport import Position
 from tui_agent.ui.diff.lines import count_spans, letter_span, line_counts_text
 from tui_agent.ui.diff.outline import DiffOutline
 from tui_agent.ui.diff.view import DiffView
-from tui_agent.ui.keys import CLOSE_SEARCH, DIFF_KEYS, key
+from tui_agent.ui.keys import CLOSE_SEARCH, DIFF_KEYS, asking_key, key
 from tui_agent.ui.review.document import ReviewDocument, ReviewOutline
-
-
-def _ask(keys: str, intent: str, description: str, tooltip: str, *, show: bool = False) -> Binding:
-    action = f"ask('{intent}')"
-    return key(keys, f"review.{intent}", description, tooltip, action=action, show=show)
-
 
 REVIEW_KEYS = (
     key("enter", "review.keep_comment", "Keep", "Keep the comment. Empty, it goes.", show=True),
     key("escape", "review.cancel", "Cancel", "Drop the selection or the draft.", show=True),
-    _ask("S", "send", "Send comments", "Send all comments as one message.", show=True),
-    _ask("space", "viewed", "Viewed", "Mark the file as viewed, and go to the next.", show=True),
-    key("c", "review.comment", "Comment", "Comment on the line or the selection.", show=True),
-    _ask(
-        "r", "revert", "Revert", "Revert the selection or the hunk, but not your lines.", show=True
+    asking_key("S", "review.send", "Send comments", "Send all comments as one message.", show=True),
+    asking_key(
+        "space",
+        "review.viewed",
+        "Viewed",
+        "Mark the file as viewed, and go to the next.",
+        show=True,
     ),
-    _ask("r", "take", "Take", "Take the selection or the hunk from the other attempt.", show=True),
-    _ask("x", "swap", "Swap sides", "Swap the two attempts.", show=True),
+    key("c", "review.comment", "Comment", "Comment on the line or the selection.", show=True),
+    asking_key(
+        "r",
+        "review.revert",
+        "Revert",
+        "Revert the selection or the hunk, but not your lines.",
+        show=True,
+    ),
+    asking_key(
+        "r",
+        "review.take",
+        "Take",
+        "Take the selection or the hunk from the other attempt.",
+        show=True,
+    ),
+    asking_key("x", "review.swap", "Swap sides", "Swap the two attempts.", show=True),
     key("v", "review.select", "Select", "Start selecting lines here.", show=True),
-    _ask("C", "commit", "Commit", "Commit what is picked, or else every file.", show=True),
-    _ask("a", "pick", "Pick", "Pick the selection or the hunk for the commit.", show=True),
-    _ask("o", "scope", "Scope", "Choose a turn, an attempt, or all since a moment.", show=True),
-    _ask("w", "hide", "Hide formatting", "Hide or show what only reformats.", show=True),
-    _ask("i", "prompt", "Prompt", "Show the prompt behind this line.", show=True),
-    _ask("f", "files", "Files", "Go to the file list.", show=True),
-    _ask("R", "revert_file", "Revert file", "Revert the whole file, but not your lines."),
-    _ask("A", "pick_file", "Pick file", "Pick the whole file for the commit."),
-    _ask("W", "revert_formatting", "Revert formatting", "Revert all that only reformats."),
-    _ask("U", "redo", "Redo", "Take back the latest revert."),
+    asking_key(
+        "C", "review.commit", "Commit", "Commit what is picked, or else every file.", show=True
+    ),
+    asking_key(
+        "a", "review.pick", "Pick", "Pick the selection or the hunk for the commit.", show=True
+    ),
+    asking_key(
+        "o", "review.scope", "Scope", "Choose a turn, an attempt, or all since a moment.", show=True
+    ),
+    asking_key(
+        "w", "review.hide", "Hide formatting", "Hide or show what only reformats.", show=True
+    ),
+    asking_key("i", "review.prompt", "Prompt", "Show the prompt behind this line.", show=True),
+    asking_key("f", "review.files", "Files", "Go to the file list.", show=True),
+    asking_key(
+        "R", "review.revert_file", "Revert file", "Revert the whole file, but not your lines."
+    ),
+    asking_key("A", "review.pick_file", "Pick file", "Pick the whole file for the commit."),
+    asking_key(
+        "W", "review.revert_formatting", "Revert formatting", "Revert all that only reformats."
+    ),
+    asking_key("U", "review.redo", "Redo", "Take back the latest revert."),
 )
 
 
