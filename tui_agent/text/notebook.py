@@ -7,7 +7,7 @@ from typing import Any
 
 import msgspec
 
-from tui_agent.text.spans import Edit, applied
+from tui_agent.text.decoding import Edit, applied
 
 _OUTPUT_CHARACTERS = 2000
 _STYLING = re.compile(r"\x1b\[[0-9;]*m")

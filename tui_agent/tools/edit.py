@@ -6,9 +6,8 @@ from collections.abc import Iterator, Sequence
 from itertools import islice, pairwise
 
 from tui_agent.printable import counted
-from tui_agent.text.decoding import TextFile
+from tui_agent.text.decoding import Edit, TextFile, applied, excerpt, narrowed
 from tui_agent.text.notebook import Notebook
-from tui_agent.text.spans import Edit, applied, excerpt, narrowed
 from tui_agent.text.syntax import new_syntax_error
 from tui_agent.tools.base import Arguments
 from tui_agent.tools.call import ErrorCode, ToolError, ToolResponse

@@ -14,8 +14,7 @@ from unicodedata import normalize
 
 import regex
 
-from tui_agent.text.decoding import BinaryFile, TextFile, mark_of
-from tui_agent.text.spans import excerpt
+from tui_agent.text.decoding import BinaryFile, TextFile, excerpt, mark_of
 from tui_agent.workspace.disk import MAX_FILE_BYTES
 from tui_agent.workspace.listing import Listing, is_withheld
 from tui_agent.workspace.paths import Workspace

@@ -22,10 +22,14 @@ from tui_agent.ui.keys import BACK_TO_TIMELINE
 from tui_agent.ui.panes import Panes
 from tui_agent.ui.review.bisect import BisectPanel
 from tui_agent.ui.review.pane import ReviewPane
-from tui_agent.ui.timeline import requests
-from tui_agent.ui.timeline.entries import Entry, Key, Sort
-from tui_agent.ui.timeline.picture import EVERYTHING, Host, Picture, PictureReader
-from tui_agent.ui.timeline.take_backs import TakeBacks
+from tui_agent.ui.timeline.picture import EVERYTHING, Entry, Host, Key, Picture, PictureReader, Sort
+from tui_agent.ui.timeline.take_backs import (
+    TakeBacks,
+    revert_entry,
+    revert_hunk,
+    rewind_to,
+    undo_at,
+)
 from tui_agent.ui.timeline.view import TimelineView
 
 
@@ -230,7 +234,7 @@ class Browser:
                     self._toast(reason)
                 case DiffView.RevertHunk(diff, hunk):
                     if self._diff.subject and (entry := self._diff.subject.entry):
-                        self._take_backs.start(requests.revert_hunk(entry, diff, hunk))
+                        self._take_backs.start(revert_hunk(entry, diff, hunk))
                 case DiffView.OpenInEditor(path, line):
                     self._edit(path, line)
                 case _DiffPane.Left():
@@ -252,13 +256,13 @@ class Browser:
                 else:
                     self._panes.go_to(self._diff)
             case "undo":
-                self._take_backs.start(requests.undo_at(entry, picture))
+                self._take_backs.start(undo_at(entry, picture))
             case "redo":
                 self._take_backs.start(redo())
             case "revert":
-                self._take_backs.start(requests.revert_entry(entry))
+                self._take_backs.start(revert_entry(entry))
             case "rewind":
-                self._take_backs.start(requests.rewind_to(entry, picture))
+                self._take_backs.start(rewind_to(entry, picture))
             case "transcript":
                 self._reveal(entry)
             case "edit":

@@ -12,9 +12,8 @@ from tui_agent.ui.canvas.key_hints import key_label
 from tui_agent.ui.canvas.line_view import LineView
 from tui_agent.ui.canvas.rows import GAP, PLAIN, Row, wrapped_rows
 from tui_agent.ui.dialogs.conflict import CLASH_KEYS, CONFLICT_KEYS
-from tui_agent.ui.dialogs.obstacle import OBSTACLE_KEYS
 from tui_agent.ui.dialogs.picker import Popup
-from tui_agent.ui.dialogs.preview import PREVIEW_KEYS
+from tui_agent.ui.dialogs.preview import OBSTACLE_KEYS, PREVIEW_KEYS
 from tui_agent.ui.keys import (
     APP_KEYS,
     BACK_TO_TIMELINE,

@@ -1,1 +1,1 @@
-"""Dialogs that the user opens: lists to pick from, help and setup."""
+"""Dialogs: lists to pick from, the setup, and the questions of a take-back."""

@@ -1,4 +1,4 @@
-"""What the review dialogs share: a frame with key hints, wrapped words, and a list."""
+"""What the large dialogs share: a frame with key hints, wrapped words, and a list."""
 
 from collections.abc import Callable, Sequence
 from dataclasses import replace

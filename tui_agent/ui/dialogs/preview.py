@@ -1,10 +1,11 @@
-"""A plan before it is applied: each file with its diff and a tick, and what it cannot undo."""
+"""A plan before it is applied: what stands in its way, then each file with its diff and a tick."""
 
 from collections.abc import Mapping
 from typing import ClassVar
 
 from textual.app import ComposeResult
 from textual.binding import BindingType
+from textual.containers import VerticalScroll
 
 from tui_agent.history import (
     Origin,
@@ -21,6 +22,12 @@ from tui_agent.ui.dialogs.frame import CANCEL, NEXT_PANE, Dialog, RowList, Words
 from tui_agent.ui.diff.view import DiffView, LazyDiffs
 from tui_agent.ui.keys import key
 
+# Neither is Enter, so that a second press after `/undo` decides nothing.
+OBSTACLE_KEYS = (
+    key("r", "obstacle.run", "Run it", "Run the command as your own, then go on.", show=True),
+    key("g", "obstacle.go_on", "Go on regardless", "Take the files back all the same.", show=True),
+    CANCEL,
+)
 _MOST_GAPS_NAMED = 3
 _VERBS = {"create": "restore", "modify": "change", "delete": "delete"}
 
@@ -31,6 +38,38 @@ PREVIEW_KEYS = (
     NEXT_PANE,
     CANCEL,
 )
+
+
+class ObstacleDialog(Dialog[bool]):
+    """For git's state, or a doubt whose history it is. Answers whether to run the command first."""
+
+    BINDINGS: ClassVar[list[BindingType]] = list(OBSTACLE_KEYS)
+    AUTO_FOCUS = "VerticalScroll"
+    DEFAULT_CSS = """
+    ObstacleDialog {
+        & > .frame { height: auto; max-width: 80; }
+        VerticalScroll { height: auto; max-height: 16; margin-bottom: 1; }
+        .command { color: $primary; text-style: bold; margin-top: 1; }
+    }
+    """
+
+    def __init__(self, plan: Plan, reasons: list[str], command: str = "") -> None:
+        super().__init__(plan.title)
+        self._reasons, self._command = reasons, command
+
+    def compose_body(self) -> ComposeResult:
+        with VerticalScroll():
+            yield from (Words(reason, classes="warning") for reason in self._reasons)
+            yield Words(self._command and f"$ {printable_line(self._command)}", classes="command")
+
+    def check_action(self, action: str, parameters: tuple[object, ...]) -> bool | None:
+        return action != "run" or bool(self._command)
+
+    def action_run(self) -> None:
+        self.answer(True)
+
+    def action_go_on(self) -> None:
+        self.answer(False)
 
 
 class PreviewDialog(Dialog[dict[str, bool]]):

@@ -14,8 +14,7 @@ from tui_agent.ui.canvas.rows import Row
 from tui_agent.ui.dialogs.frame import CANCEL, Dialog, RowList, Words
 from tui_agent.ui.diff.lines import count_spans, line_counts_text
 from tui_agent.ui.keys import key
-from tui_agent.ui.timeline.entries import Entry, one_line
-from tui_agent.ui.timeline.picture import Picture
+from tui_agent.ui.timeline.picture import Entry, Picture, one_line
 
 REWIND_KEYS = (
     key(

@@ -24,8 +24,7 @@ from tui_agent.ui.canvas.rows import PLAIN, Row, Span, cells, width_of, without_
 from tui_agent.ui.canvas.viewport import Position
 from tui_agent.ui.diff.lines import Remark, count_spans, letter_of, letter_span, line_counts_text
 from tui_agent.ui.keys import TIMELINE_KEYS
-from tui_agent.ui.timeline.entries import Entry, Key, Sort, one_line
-from tui_agent.ui.timeline.picture import Picture
+from tui_agent.ui.timeline.picture import Entry, Key, Picture, Sort, one_line
 
 _MOST_FILES_UNFOLDED = 12
 _ENOUGH_TEXT = 28  # cells that an entry's own text keeps before its marks move to a second row
