@@ -82,7 +82,7 @@ def _text(text: str) -> Content:
     return [schema.ContentToolCallContent(content=_block(text))] if text.strip() else []
 
 
-class Chat:
+class EditorChat:
     """But for `answer`, `begin` and `cancel`, it works off the event loop and waits on it."""
 
     def __init__(

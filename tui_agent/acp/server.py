@@ -12,7 +12,7 @@ from acp import RequestError, schema
 from msgspec.structs import replace
 
 import tui_agent
-from tui_agent.acp.chat import MODES, Chat
+from tui_agent.acp.chat import MODES, EditorChat
 from tui_agent.agent.settings import McpServer, Settings
 from tui_agent.errors import TuiAgentError
 from tui_agent.session.project import Project
@@ -31,7 +31,7 @@ class Server:
     def __init__(self, settings: Callable[[], Settings]) -> None:
         self._settings = settings
         self._projects: dict[tuple[Path, bytes], Project] = {}
-        self._chats: dict[str, Chat] = {}
+        self._chats: dict[str, EditorChat] = {}
         self._opening = asyncio.Lock()
 
     async def serve(self) -> None:
@@ -72,12 +72,14 @@ class Server:
             await asyncio.to_thread(chat.replay)
         return schema.LoadSessionResponse(modes=chat.modes())
 
-    async def _open(self, cwd: str, servers: Sequence[object], session_id: str | None) -> Chat:
+    async def _open(
+        self, cwd: str, servers: Sequence[object], session_id: str | None
+    ) -> EditorChat:
         loop = asyncio.get_running_loop()
         async with self._opening:
             with _explained():
                 project = await asyncio.to_thread(self._project, cwd, servers)
-                chat = await asyncio.to_thread(Chat, project, self._client, loop, session_id)
+                chat = await asyncio.to_thread(EditorChat, project, self._client, loop, session_id)
         self._chats[chat.id] = chat
         loop.call_soon(chat.begin)  # a client drops news of a session that it has not heard of
         return chat
@@ -92,7 +94,7 @@ class Server:
             self._projects[key] = Project(Workspace(find_root(here), here), settings)
         return self._projects[key]
 
-    def _chat(self, session_id: str) -> Chat:
+    def _chat(self, session_id: str) -> EditorChat:
         if session_id not in self._chats:
             raise RequestError.session_not_found(session_id)
         return self._chats[session_id]

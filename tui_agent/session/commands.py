@@ -89,8 +89,8 @@ class Command(Generic[_Action]):
         return f"/{self.name} {self.arguments}".strip()
 
 
-Answer = str | TakeBack | Pick | None
-SessionCommand = Command[Callable[[Session, str], Answer]]
+CommandResult = str | TakeBack | Pick | None
+SessionCommand = Command[Callable[[Session, str], CommandResult]]
 PromptCommand = Command[Callable[[str], str]]
 _Found = TypeVar("_Found")
 
@@ -109,7 +109,7 @@ def find(line: str, commands: Mapping[str, Command[_Found]]) -> tuple[Command[_F
     return command, text
 
 
-def run(session: Session, command: SessionCommand, text: str) -> Answer:
+def run(session: Session, command: SessionCommand, text: str) -> CommandResult:
     try:
         return command.run(session, text)
     except BadUsage:
@@ -181,7 +181,7 @@ def _new(session: Session, text: str) -> str:
     return "This is a new conversation. /resume returns to an earlier one."
 
 
-def _resume(session: Session, text: str) -> Answer:
+def _resume(session: Session, text: str) -> CommandResult:
     if text.isdecimal() and len(text) <= 18:
         session.resume(int(text))
         return None
@@ -274,7 +274,7 @@ def switch_model(session: Session, name: str) -> str:
     return f"Using {model}{effort} from the next turn until you quit. /setup saves a choice."
 
 
-def _effort(session: Session, text: str) -> Answer:
+def _effort(session: Session, text: str) -> CommandResult:
     efforts: tuple[Effort, ...] = get_args(Effort)
     if not text:
         now = session.settings.effort or "default"

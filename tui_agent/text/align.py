@@ -18,7 +18,7 @@ _WINDOW = 2000
 _SAMPLE_STRIDE = 32
 _ORDER_SAMPLES = 1024
 
-Point = tuple[int, int]
+_Pair = tuple[int, int]
 
 
 def changed_flags(old: Sequence[Hashable], new: Sequence[Hashable]) -> tuple[bytearray, bytearray]:
@@ -122,7 +122,7 @@ def _unmatched(old: list[int], new: list[int], variety: int) -> Iterator[tuple[b
             new_at += new_size
 
 
-def _cuts(old: list[int], new: list[int], variety: int) -> list[Point]:
+def _cuts(old: list[int], new: list[int], variety: int) -> list[_Pair]:
     """Landmarks far enough apart that the pieces between them are worth a call each."""
     cuts = [(0, 0)]
     for point in _longest_chain(_landmarks(old, new, variety)):
@@ -131,7 +131,7 @@ def _cuts(old: list[int], new: list[int], variety: int) -> list[Point]:
     return cuts[1:]
 
 
-def _landmarks(old: list[int], new: list[int], variety: int) -> list[Point]:
+def _landmarks(old: list[int], new: list[int], variety: int) -> list[_Pair]:
     """Places of sampled runs of `old` that occur just once in `new`, in the order of `old`."""
     # The fewer different items there are, the longer a run must be to mean something.
     length = math.ceil(math.log(len(old) * len(new), max(variety, 2)))
@@ -156,7 +156,7 @@ def _landmarks(old: list[int], new: list[int], variety: int) -> list[Point]:
     return sorted((old_at, new_at) for old_at, new_at in found.items() if new_at is not None)
 
 
-def _longest_chain(points: list[Point]) -> list[Point]:
+def _longest_chain(points: list[_Pair]) -> list[_Pair]:
     """The most points that are in order on both sides, which drops those of moved blocks."""
     lowest_ends: list[int] = []
     lengths: list[int] = []
@@ -164,7 +164,7 @@ def _longest_chain(points: list[Point]) -> list[Point]:
         length = bisect_left(lowest_ends, new_at)
         lowest_ends[length : length + 1] = [new_at]
         lengths.append(length)
-    chain: list[Point] = []
+    chain: list[_Pair] = []
     for point, length in zip(reversed(points), reversed(lengths), strict=True):
         if length == len(lowest_ends) - len(chain) - 1:
             chain.append(point)

@@ -13,7 +13,7 @@ from tui_agent.text.align import changed_flags
 Edit = tuple[int, int, str]
 
 
-class Mark(NamedTuple):
+class ByteOrderMark(NamedTuple):
     """`encoding` spells ASCII, such as a line feed, the way a file with this prefix does."""
 
     prefix: bytes
@@ -26,16 +26,16 @@ class Mark(NamedTuple):
 
 # The little-endian UTF-32 mark starts with the UTF-16 one, so it is tried first.
 _MARKS = (
-    Mark(codecs.BOM_UTF32_LE, "utf-32le"),
-    Mark(codecs.BOM_UTF32_BE, "utf-32be"),
-    Mark(codecs.BOM_UTF16_LE, "utf-16le"),
-    Mark(codecs.BOM_UTF16_BE, "utf-16be"),
-    Mark(codecs.BOM_UTF8, "utf-8"),
-    Mark(b"", "utf-8"),
+    ByteOrderMark(codecs.BOM_UTF32_LE, "utf-32le"),
+    ByteOrderMark(codecs.BOM_UTF32_BE, "utf-32be"),
+    ByteOrderMark(codecs.BOM_UTF16_LE, "utf-16le"),
+    ByteOrderMark(codecs.BOM_UTF16_BE, "utf-16be"),
+    ByteOrderMark(codecs.BOM_UTF8, "utf-8"),
+    ByteOrderMark(b"", "utf-8"),
 )
 
 
-def mark_of(data: bytes) -> Mark:
+def mark_of(data: bytes) -> ByteOrderMark:
     return next(mark for mark in _MARKS if data.startswith(mark.prefix))
 
 

@@ -38,7 +38,7 @@ def _translated(pattern: str) -> str:
     return regex.sub(pieces, lambda piece: _OUR_SPELLING.get(piece[0], piece[0]), pattern)
 
 
-class Search:
+class _Searcher:
     def __init__(self, order: dict[str, Any]) -> None:
         self._order = order
         pattern = normalize("NFC", order["pattern"])
@@ -129,7 +129,7 @@ class Search:
 
 def main() -> None:
     try:
-        search = Search(json.loads(sys.stdin.buffer.read()))
+        search = _Searcher(json.loads(sys.stdin.buffer.read()))
     except (regex.error, OverflowError, RecursionError) as error:
         sys.exit(f"Not a regular expression: {error}. To find plain text, set literal.")
     for row in search.rows():

@@ -23,7 +23,7 @@ PAGE_CHARS = 50_000
 _HEAD_BYTES = MEGABYTE  # what is looked at of a file over the size limit
 _NOTEBOOK = "A notebook. Use edit on a cell's text as shown here, and shell to add or move cells."
 
-Position = tuple[int, int]  # so many whole lines, and so many characters of the next
+_Offset = tuple[int, int]  # so many whole lines, and so many characters of the next
 
 
 class ReadArguments(Arguments):
@@ -35,9 +35,9 @@ class ReadArguments(Arguments):
 
 @dataclass(slots=True)
 class _Page:
-    end: Position
+    end: _Offset
     lines: list[str] = field(default_factory=list)
-    first_cut: Position | None = None
+    first_cut: _Offset | None = None
 
 
 class ReadTool(FileTool):
@@ -116,8 +116,8 @@ class ReadTool(FileTool):
         context: CallContext,
         target: Target,
         found: Reading,
-        start: Position,
-        end: Position,
+        start: _Offset,
+        end: _Offset,
         total: int,
     ) -> None:
         """Pages of one version add up to reading it whole."""
@@ -135,7 +135,7 @@ def _whole_lines(head: bytes) -> bytes:
     return head if mark_of(head).wide else head[: head.rfind(b"\n") + 1] or head
 
 
-def _page(lines: list[str], start: Position, room: int) -> _Page:
+def _page(lines: list[str], start: _Offset, room: int) -> _Page:
     """As much as fits. Whoever starts inside a line wants long lines whole."""
     page = _Page(start)
     cuts = not start[1]

@@ -22,7 +22,15 @@ from tui_agent.ui.keys import BACK_TO_TIMELINE
 from tui_agent.ui.panes import Panes
 from tui_agent.ui.review.bisect import BisectPanel
 from tui_agent.ui.review.pane import ReviewPane
-from tui_agent.ui.timeline.picture import EVERYTHING, Entry, Host, Key, Picture, PictureReader, Sort
+from tui_agent.ui.timeline.picture import (
+    EVERYTHING,
+    Host,
+    Key,
+    Picture,
+    PictureReader,
+    Sort,
+    TimelineEntry,
+)
 from tui_agent.ui.timeline.take_backs import (
     TakeBacks,
     revert_entry,
@@ -40,11 +48,11 @@ class _Subject:
     title: str
     scope: str  # the name under which the review shows it
     load: Callable[[], Sequence[FileDiff]] = field(compare=False)
-    entry: Entry | None = field(default=None, compare=False)
+    entry: TimelineEntry | None = field(default=None, compare=False)
     version: tuple[Key, int] | None = None
 
     @classmethod
-    def of_entry(cls, store: Store, entry: Entry) -> "_Subject":
+    def of_entry(cls, store: Store, entry: TimelineEntry) -> "_Subject":
         title = f"turn {entry.turn.id}"
         if entry.operation:
             title = entry.operation.title
@@ -244,7 +252,7 @@ class Browser:
         except TuiAgentError as error:
             self._toast(str(error))
 
-    def _act(self, intent: str, entry: Entry | None) -> None:
+    def _act(self, intent: str, entry: TimelineEntry | None) -> None:
         picture = self._timeline.picture
         if entry is None:
             raise Refusal("No turn is selected.")
@@ -270,7 +278,7 @@ class Browser:
                     raise Refusal("Move to one file to edit it.")
                 self._edit(min(entry.paths))
 
-    def _reveal(self, entry: Entry) -> None:
+    def _reveal(self, entry: TimelineEntry) -> None:
         transcript = self._panes.transcript
         if not transcript.reveal(entry.turn.id, entry.call.id if entry.call else None):
             raise Refusal(f"Turn {entry.turn.id} is not in the transcript. Rewind to return to it.")

@@ -14,7 +14,7 @@ from tui_agent.session.commands import BadUsage, Command, Pick, UnknownCommand
 from tui_agent.session.session import Session
 from tui_agent.session.take_back import TakeBack
 from tui_agent.ui.browser import Browser
-from tui_agent.ui.dialogs.picker import Choice, Picker
+from tui_agent.ui.dialogs.picker import Picker, PickerItem
 from tui_agent.ui.input.completions import Suggestion
 from tui_agent.ui.main_screen import MainScreen
 from tui_agent.ui.transcript.blocks import FactsBlock
@@ -79,14 +79,14 @@ class SlashCommands:
             why += "\nEnter sends it as a message."
         self._say(why, "warning")
 
-    async def _show(self, command: Command[Any], answer: commands.Answer) -> None:
+    async def _show(self, command: Command[Any], answer: commands.CommandResult) -> None:
         match answer:
             case str():
                 self._say(answer, "info")
             case TakeBack():
                 self._browser.take_back(answer)
             case Pick(title, choices):
-                picker = Picker(title, [Choice(*each) for each in choices])
+                picker = Picker(title, [PickerItem(*each) for each in choices])
                 if value := await self._app.push_screen_wait(picker):
                     await self.run(f"/{command.name} {value}")
         self._screen.status.set(jobs=self._session.jobs.running)
@@ -146,8 +146,8 @@ class SlashCommands:
                     chosen.provider,
                     "now" * (chosen == settings),
                 ]
-                choices.append(Choice(each, each, ", ".join(filter(None, remarks))))
-            choices.append(Choice(_ON_THE_SERVER, "Another…", "on the server in use"))
+                choices.append(PickerItem(each, each, ", ".join(filter(None, remarks))))
+            choices.append(PickerItem(_ON_THE_SERVER, "Another…", "on the server in use"))
             picked = await self._app.push_screen_wait(
                 Picker("Which model?", choices, free_text=True)
             )
@@ -162,10 +162,10 @@ class SlashCommands:
         composer = self._screen.composer
         typed = list(composer.earlier_prompts)
 
-        def newest_first() -> list[Choice]:
+        def newest_first() -> list[PickerItem]:
             prompts = [*typed, *recent_prompts(self._session.store, _SEARCHED_PROMPTS)]
             return [
-                Choice(each, " ".join(each[:_SEARCHED_CHARS].split()))
+                PickerItem(each, " ".join(each[:_SEARCHED_CHARS].split()))
                 for each in dict.fromkeys(reversed(prompts))
             ]
 
@@ -185,7 +185,9 @@ class SlashCommands:
 
     async def palette(self, text: str) -> None:
         known = await asyncio.to_thread(self._all)
-        choices = [Choice(each.name, f"/{each.name}", each.description) for each in known.values()]
+        choices = [
+            PickerItem(each.name, f"/{each.name}", each.description) for each in known.values()
+        ]
         if name := await self._app.push_screen_wait(Picker("Commands", choices)):
             if known[name].arguments[:1].isupper():  # it needs one
                 self._screen.composer.fill(f"/{name} ")

@@ -33,7 +33,7 @@ from tui_agent.ui.window import Window
 
 if TYPE_CHECKING:
     from tui_agent.agent.policy import Answer, Question
-    from tui_agent.ui.input.question import Choice, QuestionPanel
+    from tui_agent.ui.input.question import Decision, QuestionPanel
     from tui_agent.ui.review.bisect import BisectPanel
 
 _DOUBLE_PRESS_SECONDS = 1.0
@@ -295,6 +295,6 @@ class MainScreen(Screen[None]):
     def action_finding(self, name: str) -> None:
         self._finding_actions[name]()
 
-    def action_answer(self, choice: "Choice") -> None:
+    def action_answer(self, choice: "Decision") -> None:
         if self._question:
             self._question.choose(choice)

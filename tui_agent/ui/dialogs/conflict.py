@@ -46,7 +46,7 @@ class Way(StrEnum):
 
 
 @dataclass(frozen=True, slots=True)
-class Sides:
+class Parties:
     """Who made the change that is taken back, and who changed the file since."""
 
     author: str
@@ -67,7 +67,7 @@ class Case:
 
     file: PlannedFile
     conflict: Conflict
-    sides: Sides
+    sides: Parties
     chosen: Way | None = None
     content: bytes = b""  # as settled hunk by hunk
     draft: bytes | None = None  # as last saved in the editor
@@ -143,7 +143,7 @@ class Comparison(Widget):
     def compose(self) -> ComposeResult:
         yield from (self._taken_back, self._since, self._result)
 
-    def show_changes(self, sides: Sides, taken_back: FileDiff, since: FileDiff) -> None:
+    def show_changes(self, sides: Parties, taken_back: FileDiff, since: FileDiff) -> None:
         self._taken_back.show(sides.taken_back.capitalize(), [taken_back])
         self._since.show(sides.since.capitalize(), [since])
 
@@ -174,7 +174,7 @@ class ClashDialog(Dialog[bytes]):
 
     BINDINGS: ClassVar[list[BindingType]] = list(CLASH_KEYS)
 
-    def __init__(self, file: PlannedFile, merge: Merge, sides: Sides) -> None:
+    def __init__(self, file: PlannedFile, merge: Merge, sides: Parties) -> None:
         super().__init__(f"Hunk by hunk: {file.path}")
         self._file, self._merge, self._sides = file, merge, sides
         self._clashes = merge.clashes
@@ -296,7 +296,7 @@ class ConflictDialog(Dialog[dict[str, Resolution]]):
         super().__init__(f"{plan.title}: {counted(len(files), 'conflict')}")
         self._store, self._plan = store, plan
         self._cases = [
-            Case(file, file.conflict, Sides(author, file.conflict.by_user))
+            Case(file, file.conflict, Parties(author, file.conflict.by_user))
             for file in files
             if file.conflict
         ]

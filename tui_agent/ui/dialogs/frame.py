@@ -18,7 +18,7 @@ from tui_agent.ui.canvas.rows import Row
 from tui_agent.ui.canvas.viewport import Position
 from tui_agent.ui.keys import SEARCH, key
 
-Answer = TypeVar("Answer")
+_Answer = TypeVar("_Answer")
 
 NEXT_PANE = key(
     "tab",
@@ -33,7 +33,7 @@ CANCEL = key(
 )
 
 
-class Dialog(ModalScreen[Answer | None]):
+class Dialog(ModalScreen[_Answer | None]):
     """Answers None when it is cancelled."""
 
     AUTO_FOCUS = "RowList"
@@ -77,7 +77,7 @@ class Dialog(ModalScreen[Answer | None]):
         bindings = (active.binding for active in self.active_bindings.values())
         return next((key_label(each.key) for each in bindings if each.id == binding_id), "")
 
-    def answer(self, answer: Answer | None) -> None:
+    def answer(self, answer: _Answer | None) -> None:
         if self.is_current:  # a second quick key must not close the screen below
             self.dismiss(answer)
 

@@ -62,7 +62,7 @@ class Popup(ModalScreen[Result | None]):
         self.answer(None)
 
 
-class Choice(NamedTuple):
+class PickerItem(NamedTuple):
     value: str
     label: str
     detail: str = ""
@@ -74,7 +74,7 @@ class _Field(Input):
 
 
 class _Choices(LineView, can_focus=False):
-    shown: Sequence[Choice] = ()
+    shown: Sequence[PickerItem] = ()
 
     @property
     def cursor_is_live(self) -> bool:
@@ -104,7 +104,7 @@ class Picker(Popup[str]):
     def __init__(
         self,
         title: str,
-        choices: Sequence[Choice],
+        choices: Sequence[PickerItem],
         explanation: str = "",
         problem: str = "",
         *,
@@ -132,7 +132,7 @@ class Picker(Popup[str]):
         ]
         shown.sort(key=lambda each: (each.value != query, query.lower() not in each.label.lower()))
         if self._free_text and query and all(each.value != query for each in shown):
-            shown.append(Choice(query, query, "as typed"))
+            shown.append(PickerItem(query, query, "as typed"))
         self._list.shown = shown
         self._list.invalidate()
         self._list.move_cursor(0)

@@ -19,7 +19,7 @@ from tui_agent.model.presets import PRESETS, preset_for
 from tui_agent.model.remote import RemoteModel
 from tui_agent.model.types import Endpoint, ModelError
 from tui_agent.tools.base import Tool
-from tui_agent.ui.dialogs.picker import Choice, LinePrompt, Picker, Popup
+from tui_agent.ui.dialogs.picker import LinePrompt, Picker, PickerItem, Popup
 
 _Value = TypeVar("_Value")
 _OTHER = "other"
@@ -74,15 +74,15 @@ async def pick_model(app: App[Any], endpoint: Endpoint) -> str:
         )
     except ModelError as error:
         problem = str(error)
-    choices = [Choice(name, name) for name in names]
+    choices = [PickerItem(name, name) for name in names]
     how = "Pick one, or type a name." if choices else "Type the model's name."
     return await _answer(app, Picker("Which model?", choices, how, problem, free_text=True))
 
 
 async def set_up(app: App[Any], current: Settings, tools: Sequence[Tool] = ()) -> Settings:
     """Raises `Interrupted` if the user gives up. Only the address they choose is contacted."""
-    choices = [Choice(name, each.title, each.base_url) for name, each in PRESETS.items()]
-    choices.append(Choice(_OTHER, "Another server", "any with an OpenAI-compatible URL"))
+    choices = [PickerItem(name, each.title, each.base_url) for name, each in PRESETS.items()]
+    choices.append(PickerItem(_OTHER, "Another server", "any with an OpenAI-compatible URL"))
     how = "Pick one, or type its URL."
     name = await _answer(app, Picker("Where does your model run?", choices, how, free_text=True))
     preset = PRESETS.get(name)
@@ -119,7 +119,7 @@ async def set_up(app: App[Any], current: Settings, tools: Sequence[Tool] = ()) -
         except ModelError as error:
             problem = str(error)
             continue
-        anyway = [Choice("back", "Go back"), Choice("save", "Save it anyway")]
+        anyway = [PickerItem("back", "Go back"), PickerItem("save", "Save it anyway")]
         if (
             works
             or await _answer(app, Picker("No tool call", anyway, probe.NO_TOOL_CALL)) == "save"

@@ -21,7 +21,7 @@ from tui_agent.ui.diff.view import DiffView
 from tui_agent.ui.keys import BACK_TO_QUESTION, QUESTION_KEYS
 from tui_agent.ui.panes import Panes
 
-Choice = Literal["once", "always", "deny"]
+Decision = Literal["once", "always", "deny"]
 _ASKING = {
     "read": "Read",
     "write": "Change",
@@ -41,7 +41,7 @@ class QuestionPanel(Vertical):
         super().__init__()
         self.question = question
         self.answered: asyncio.Future[Answer] = asyncio.get_running_loop().create_future()
-        self._typing: Choice | None = None
+        self._typing: Decision | None = None
         self._choices = Content("   ").join(
             Content.styled(
                 f"{key_label(remapped.get(str(each.id), each.key).split(',')[0])} {label}",
@@ -125,7 +125,7 @@ class QuestionPanel(Vertical):
         if (choice := event.style.meta.get("choice")) in self.offered:
             self.choose(choice)
 
-    def choose(self, choice: Choice) -> None:
+    def choose(self, choice: Decision) -> None:
         action, rule = self.question.action, self.question.rule
         if choice == "once":
             self._settle(Answer(allow=True))
@@ -137,7 +137,7 @@ class QuestionPanel(Vertical):
             what = ", with no sandbox, what starts with" if action.kind == "command" else ""
             self._type(choice, f"Enter always allows{what}:", rule)
 
-    def _type(self, choice: Choice, caption: str, value: str) -> None:
+    def _type(self, choice: Decision, caption: str, value: str) -> None:
         self._typing = choice
         self._caption.update(caption)
         self._field.value = value

@@ -19,7 +19,7 @@ from tui_agent.ui.diff.view import Document
 _BATCH_SECONDS = 0.02
 
 
-class Summary(NamedTuple):
+class FileSummary(NamedTuple):
     """What is kept of a file that has not been in view."""
 
     added: int = 0
@@ -107,7 +107,7 @@ class ReviewDocument(Document):
         if scope.title.startswith("since"):
             self.problem = f"Nothing has changed {scope.title}."
         self.paths = [change.path for change, _ in scope.diffs.entries]
-        self.summaries: dict[int, Summary] = {}
+        self.summaries: dict[int, FileSummary] = {}
         self.comments = notes.comments()
         self._store, marks = store, notes.viewed()
         self.viewed = {
@@ -162,18 +162,18 @@ class ReviewDocument(Document):
                 try:
                     self.summaries[index] = _summary(self.file(index))
                 except (TuiAgentError, OSError):  # which is said when the file is shown
-                    self.summaries[index] = Summary()
+                    self.summaries[index] = FileSummary()
                 if time.monotonic() > deadline:
                     break
 
 
-def _summary(file: ReviewedFile) -> Summary:
+def _summary(file: ReviewedFile) -> FileSummary:
     if not file.hunks:
-        return Summary()
+        return FileSummary()
     old, new = decode(file.diff.old).split("\n"), decode(file.diff.new).split("\n")
     lines = []
     for hunk in file.hunks:
         lines += old[hunk.old_start : hunk.old_end]
         lines += new[max(0, hunk.new_start - CONTEXT) : hunk.new_end + CONTEXT]
     changed = Lines.of(file.hunks)
-    return Summary(len(changed.added), len(changed.removed), "\n".join(lines))
+    return FileSummary(len(changed.added), len(changed.removed), "\n".join(lines))

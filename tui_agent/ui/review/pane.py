@@ -19,7 +19,7 @@ from tui_agent.session.take_back import TakeBack, redo
 from tui_agent.text.versions import FileDiff
 from tui_agent.ui.canvas.line_view import LineView, PlainView
 from tui_agent.ui.canvas.rows import Row, width_of, without_middle
-from tui_agent.ui.dialogs.picker import Choice, Picker, Popup
+from tui_agent.ui.dialogs.picker import Picker, PickerItem, Popup
 from tui_agent.ui.diff.lines import count_spans, letter_span, line_counts_text
 from tui_agent.ui.keys import asking_key, key
 from tui_agent.ui.panes import WIDE_FROM
@@ -363,7 +363,7 @@ class ReviewPane(Widget):
 
     async def _choose_scope(self) -> None:
         choices = await asyncio.to_thread(lambda: self._scopes().choices())
-        picker = Picker("Review what?", [Choice(*each) for each in choices])
+        picker = Picker("Review what?", [PickerItem(*each) for each in choices])
         if name := await self.app.push_screen_wait(picker):
             await self.open(name)
 

@@ -55,14 +55,14 @@ Key = tuple[Sort, int, str]
 
 
 @dataclass(slots=True, eq=False)
-class Entry:
+class TimelineEntry:
     sort: Sort
     key: Key = field(init=False)  # the same after a reload
     number: int  # of its record
     text: str
     turn: Turn
     effects: tuple[FileEffect, ...] = ()
-    children: tuple["Entry", ...] = ()
+    children: tuple["TimelineEntry", ...] = ()
     call: ToolCallRecord | None = None
     operation: Operation | None = None
     checkpoint: Checkpoint | None = None
@@ -91,7 +91,7 @@ class Entry:
         is_harmless = self.call is not None and self.call.reversibility in harmless
         return is_harmless and not self.children and not self.effects
 
-    def files(self) -> Iterator["Entry"]:
+    def files(self) -> Iterator["TimelineEntry"]:
         for child in self.children:
             yield from [child] if child.sort is Sort.FILE else child.files()
 
@@ -100,17 +100,19 @@ def one_line(text: str) -> str:
     return " ".join(text[:_LONGEST_TEXT].split())
 
 
-def entries_of(turn: Turn) -> list[Entry]:
+def entries_of(turn: Turn) -> list[TimelineEntry]:
     """Newest first: the take-backs made after the turn, and then the turn."""
     take_backs = [_take_back(turn, operation) for operation in reversed(turn.take_backs)]
     children = tuple(_steps(turn))
-    own = Entry(Sort.TURN, turn.id, one_line(turn.prompt), turn, turn.file_effects, children)
+    own = TimelineEntry(
+        Sort.TURN, turn.id, one_line(turn.prompt), turn, turn.file_effects, children
+    )
     return [*take_backs, own]
 
 
-def _steps(turn: Turn) -> Iterator[Entry]:
+def _steps(turn: Turn) -> Iterator[TimelineEntry]:
     waiting = [
-        Entry(
+        TimelineEntry(
             Sort.MESSAGE, point.message_cursor or 0, one_line(point.prompt), turn, checkpoint=point
         )
         for point in turn.checkpoints[1:]
@@ -130,23 +132,23 @@ def _steps(turn: Turn) -> Iterator[Entry]:
 
 def _call(
     turn: Turn, call: ToolCallRecord, made_by: Mapping[int | None, list[ToolCallRecord]]
-) -> Entry:
+) -> TimelineEntry:
     children = [_file(turn, effect, call=call) for effect in call.file_effects]
     children += [
-        Entry(Sort.UNCOVERED, call.id, str(gap), turn, call=call) for gap in call.uncovered
+        TimelineEntry(Sort.UNCOVERED, call.id, str(gap), turn, call=call) for gap in call.uncovered
     ]
     if call.reversibility is Reversibility.FILE_SNAPSHOT and len(children) == 1:
         return children[0]  # the file says all there is to say of its call
     text = f"{call.tool} {one_line(call.summary)}"
     children += [_call(turn, each, made_by) for each in made_by.get(call.id, ())]
     effects = tuple(effect for child in children for effect in child.effects)
-    return Entry(Sort.CALL, call.id, text, turn, effects, tuple(children), call)
+    return TimelineEntry(Sort.CALL, call.id, text, turn, effects, tuple(children), call)
 
 
-def _take_back(turn: Turn, operation: Operation) -> Entry:
+def _take_back(turn: Turn, operation: Operation) -> TimelineEntry:
     effects = operation.file_effects
     children = tuple(_file(turn, effect, operation=operation) for effect in effects)
-    return Entry(
+    return TimelineEntry(
         Sort.TAKE_BACK, operation.id, operation.title, turn, effects, children, None, operation
     )
 
@@ -157,9 +159,9 @@ def _file(
     *,
     call: ToolCallRecord | None = None,
     operation: Operation | None = None,
-) -> Entry:
+) -> TimelineEntry:
     text = shown_path(effect.path, effect.before.kind, effect.after.kind)
-    return Entry(Sort.FILE, effect.id, text, turn, (effect,), (), call, operation)
+    return TimelineEntry(Sort.FILE, effect.id, text, turn, (effect,), (), call, operation)
 
 
 class Host(Protocol):
@@ -187,7 +189,9 @@ class Host(Protocol):
 class Picture:
     """One conversation's history at one moment."""
 
-    entries: Mapping[int, list[Entry]] = field(default_factory=dict)  # by turn, oldest first
+    entries: Mapping[int, list[TimelineEntry]] = field(
+        default_factory=dict
+    )  # by turn, oldest first
     head: int | None = None
     branch: frozenset[int] = frozenset()
     changed: frozenset[str] = frozenset()  # no longer as the history left them

@@ -14,7 +14,7 @@ from tui_agent.ui.canvas.rows import Row
 from tui_agent.ui.dialogs.frame import CANCEL, Dialog, RowList, Words
 from tui_agent.ui.diff.lines import count_spans, line_counts_text
 from tui_agent.ui.keys import key
-from tui_agent.ui.timeline.picture import Entry, Picture, one_line
+from tui_agent.ui.timeline.picture import Picture, TimelineEntry, one_line
 
 REWIND_KEYS = (
     key(
@@ -55,7 +55,7 @@ REWIND_KEYS = (
 class _Point(NamedTuple):
     checkpoint: Checkpoint
     place: str
-    turn: Entry
+    turn: TimelineEntry
 
 
 def _points(picture: Picture) -> Iterator[_Point]:

@@ -22,14 +22,14 @@ from tui_agent.text.versions import FileDiff
 from tui_agent.ui.dialogs.conflict import ConflictDialog
 from tui_agent.ui.dialogs.frame import Dialog
 from tui_agent.ui.dialogs.preview import ObstacleDialog, PreviewDialog
-from tui_agent.ui.timeline.picture import Entry, Host, Picture, Sort, read_picture
+from tui_agent.ui.timeline.picture import Host, Picture, Sort, TimelineEntry, read_picture
 from tui_agent.ui.timeline.rewind import RewindDialog
 
 _ALREADY_UNDONE = "This is already undone. Redo or rewind brings it back."
 _Answer = TypeVar("_Answer")
 
 
-def undo_at(entry: Entry, picture: Picture) -> TakeBack:
+def undo_at(entry: TimelineEntry, picture: Picture) -> TakeBack:
     number = entry.turn.id
     if not entry.operation and number in picture.branch and number != picture.head:
         raise Refusal(
@@ -39,7 +39,7 @@ def undo_at(entry: Entry, picture: Picture) -> TakeBack:
     return undo()
 
 
-def revert_entry(entry: Entry, paths: Sequence[str] = ()) -> TakeBack:
+def revert_entry(entry: TimelineEntry, paths: Sequence[str] = ()) -> TakeBack:
     """All of it, or only some of its paths."""
     if entry.sort is Sort.UNCOVERED:
         raise Refusal("This was not recorded, so it cannot be taken back.")
@@ -62,7 +62,7 @@ def revert_entry(entry: Entry, paths: Sequence[str] = ()) -> TakeBack:
     return revert(entry.turn.id, paths, entry.call.id if entry.call else None)
 
 
-def revert_hunk(entry: Entry, diff: FileDiff, hunk: Hunk | None) -> TakeBack:
+def revert_hunk(entry: TimelineEntry, diff: FileDiff, hunk: Hunk | None) -> TakeBack:
     if hunk is None:
         return revert_entry(entry, [diff.path, *filter(None, [diff.renamed_from])])
     if entry.operation:
@@ -73,7 +73,7 @@ def revert_hunk(entry: Entry, diff: FileDiff, hunk: Hunk | None) -> TakeBack:
     return TakeBack(lambda manager: manager.plan_revert_hunk(entry.turn.id, effects, hunk))
 
 
-def rewind_to(entry: Entry, picture: Picture) -> TakeBack:
+def rewind_to(entry: TimelineEntry, picture: Picture) -> TakeBack:
     if entry.operation:
         raise Refusal("Move to a turn to rewind to it.")
     if entry.checkpoint:

@@ -24,7 +24,7 @@ from tui_agent.ui.canvas.rows import PLAIN, Row, Span, cells, width_of, without_
 from tui_agent.ui.canvas.viewport import Position
 from tui_agent.ui.diff.lines import Remark, count_spans, letter_of, letter_span, line_counts_text
 from tui_agent.ui.keys import TIMELINE_KEYS
-from tui_agent.ui.timeline.picture import Entry, Key, Picture, Sort, one_line
+from tui_agent.ui.timeline.picture import Key, Picture, Sort, TimelineEntry, one_line
 
 _MOST_FILES_UNFOLDED = 12
 _ENOUGH_TEXT = 28  # cells that an entry's own text keeps before its marks move to a second row
@@ -37,12 +37,12 @@ _REVERSIBILITY = {
 
 
 class TreeLine(NamedTuple):
-    entry: Entry
+    entry: TimelineEntry
     stem: str = ""  # the tree's lines to its left; none at the top level
     folded: bool = False
 
 
-class Tree:
+class _TreeLayout:
     def __init__(self) -> None:
         self.path: str | None = None  # the one file whose history is listed
         self.lists_quiet_calls = False
@@ -58,15 +58,15 @@ class Tree:
                 self._add(lines, entry, "", picture.head, pattern)
         return lines
 
-    def _history(self, tops: Sequence[Entry], path: str) -> Iterator[Entry]:
+    def _history(self, tops: Sequence[TimelineEntry], path: str) -> Iterator[TimelineEntry]:
         for top in tops:
             if path in top.paths:
                 yield from reversed([file for file in top.files() if path in file.paths])
 
-    def children(self, entry: Entry) -> list[Entry]:
+    def children(self, entry: TimelineEntry) -> list[TimelineEntry]:
         return [each for each in entry.children if self.lists_quiet_calls or not each.is_quiet]
 
-    def _matches(self, entry: Entry, pattern: re.Pattern[str]) -> bool:
+    def _matches(self, entry: TimelineEntry, pattern: re.Pattern[str]) -> bool:
         if pattern.search(entry.text):
             return True
         return any(self._matches(child, pattern) for child in self.children(entry))
@@ -74,12 +74,12 @@ class Tree:
     def _add(
         self,
         lines: list[TreeLine],
-        entry: Entry,
+        entry: TimelineEntry,
         stem: str,
         head: int | None,
         pattern: re.Pattern[str] | None,
     ) -> None:
-        children: list[Entry] = []
+        children: list[TimelineEntry] = []
         if pattern:
             children = [child for child in self.children(entry) if self._matches(child, pattern)]
         if not children and entry.children:
@@ -99,7 +99,7 @@ def trunk_below(stem: str) -> str:
     return stem.replace("├", "│").replace("└", " ") or "  "
 
 
-def _starts_unfolded(entry: Entry, head: int | None) -> bool:
+def _starts_unfolded(entry: TimelineEntry, head: int | None) -> bool:
     if entry.sort is Sort.TURN:
         return entry.number == head
     return entry.sort is Sort.CALL and len(entry.children) <= _MOST_FILES_UNFOLDED
@@ -133,17 +133,17 @@ def entry_rows(
     return [Row([(text, palette.muted if faded else palette.text)], gutter, right), *below]
 
 
-def _origin(entry: Entry) -> str:
+def _origin(entry: TimelineEntry) -> str:
     if entry.operation:
         return entry.operation.title
     return f"{entry.turn.id} {one_line(entry.turn.prompt)}"
 
 
-def _is_undone(entry: Entry, picture: Picture) -> bool:
+def _is_undone(entry: TimelineEntry, picture: Picture) -> bool:
     return entry.sort is Sort.TURN and picture.is_undone(entry.turn)
 
 
-def _glyph(entry: Entry, picture: Picture, palette: Palette) -> list[Span]:
+def _glyph(entry: TimelineEntry, picture: Picture, palette: Palette) -> list[Span]:
     if entry.sort is Sort.TURN:
         if picture.is_undone(entry.turn):
             return [(f"○ {entry.number} ", palette.muted)]
@@ -187,7 +187,7 @@ def _marks(line: TreeLine, picture: Picture, palette: Palette) -> Iterator[Span]
             yield "unattributed", palette.warning
 
 
-def _standing(entry: Entry, picture: Picture) -> str:
+def _standing(entry: TimelineEntry, picture: Picture) -> str:
     standings = entry.standings
     if _is_undone(entry, picture):
         if standings <= {Standing.UNDONE}:
@@ -204,7 +204,7 @@ def _joined(marks: list[Span], palette: Palette) -> list[Span]:
     return [span for mark in marks for span in ((" · ", palette.muted), mark)][1:]
 
 
-def details(entry: Entry) -> str:
+def details(entry: TimelineEntry) -> str:
     """What there is no room for beside an entry."""
     hashes = ""
     if entry.sort is Sort.FILE and (entry.effects[0].before_hash or entry.effects[0].after_hash):
@@ -239,7 +239,7 @@ class TimelineView(LineView):
     @dataclass
     class Asked(Message):
         intent: str  # the last word of its binding's id
-        entry: Entry | None
+        entry: TimelineEntry | None
 
     @dataclass
     class Refused(Message):
@@ -249,12 +249,12 @@ class TimelineView(LineView):
         super().__init__(title="timeline")
         self.picture = Picture()
         self.marked_turn: int | None = None
-        self._tree = Tree()
+        self._tree = _TreeLayout()
         self._lines: list[TreeLine] = []
         self._follows_head = False
 
     @property
-    def entry(self) -> Entry | None:
+    def entry(self) -> TimelineEntry | None:
         return self._lines[self.cursor].entry if self._lines and self.cursor is not None else None
 
     def show(self, picture: Picture) -> None:
