@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any, TypeVar
 
 if TYPE_CHECKING:
     from asyncio import AbstractEventLoop
+    from concurrent.futures import Future
 
 _Result = TypeVar("_Result")
 
@@ -40,6 +41,15 @@ class Interrupt:
     def sleep(self, seconds: float) -> None:
         if self._event.wait(seconds):
             raise Interrupted
+
+    def wait_for(self, future: "Future[Any]", seconds: float | None = None) -> bool:
+        """Whether it is done. Being set ends only the wait."""
+        if not future.done():
+            woken = threading.Event()
+            future.add_done_callback(lambda _: woken.set())
+            with self.waking(woken.set):
+                woken.wait(seconds)
+        return future.done()
 
     @contextmanager
     def waking(self, wake: Callable[[], object]) -> Iterator[None]:

@@ -37,3 +37,9 @@ def some_of(names: Sequence[str], most: int) -> str:
     """Such as "a, b and 3 more"."""
     more = len(names) - most
     return ", ".join(names[:most]) + (f" and {more:,} more" if more > 0 else "")
+
+
+def fenced(text: str, language: str = "text") -> str:
+    """A block of Markdown that nothing in `text` can close."""
+    fence = "`" * max(3, 1 + max(map(len, re.findall("`+", text)), default=0))
+    return f"{fence}{language}\n{text.rstrip()}\n{fence}"

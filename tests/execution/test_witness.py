@@ -44,7 +44,7 @@ def listener_of(project):
     with socket.socket(socket.AF_UNIX) as connection:
         with evidence.address(project.store.folder, project.root) as place:
             connection.connect(place)
-        return psutil.Process(evidence.Line(connection).receive()[0])
+        return psutil.Process(evidence.Channel(connection).receive()[0])
 
 
 def has_ended(process):

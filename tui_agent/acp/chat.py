@@ -29,10 +29,10 @@ from tui_agent.history import (
 )
 from tui_agent.images import Image, prepare_image
 from tui_agent.interrupt import Interrupt, Interrupted, wait_on
-from tui_agent.printable import counted, encodable
+from tui_agent.printable import counted, encodable, fenced
 from tui_agent.session import commands
 from tui_agent.session.project import Project
-from tui_agent.session.replay import fenced, replay
+from tui_agent.session.replay import replay
 from tui_agent.session.session import Session
 from tui_agent.session.take_back import Cancelled, TakeBack
 from tui_agent.text.decoding import decode, is_binary

@@ -66,7 +66,7 @@ class Policy:
         approver: Approver | None,
         allowed: Sequence[str] = (),
     ) -> None:
-        self.rules_file = store.folder / "allowed.json"
+        self.rules_file = store.approvals_file
         self.before_plan: ApprovalMode = "auto"
         self.sandbox = Sandbox(store.workspace, self._unkept)
         self._workspace, self._recorder = store.workspace, recorder

@@ -13,6 +13,7 @@ from pathlib import Path
 
 from tui_agent.agent.branch import Branch, Note, Reply, Result
 from tui_agent.history import Conversation, Recorder, net_changes, not_redone, recent_take_backs
+from tui_agent.printable import some_of
 from tui_agent.text.decoding import decode
 from tui_agent.text.versions import Kind
 from tui_agent.tools.files import mtime_ms
@@ -92,9 +93,7 @@ def _instructions(file: Path) -> str:
 
 
 def _listed(paths: Iterable[str]) -> str:
-    names = sorted(paths)
-    more = f" and {len(names) - _MOST_PATHS:,} more" if len(names) > _MOST_PATHS else ""
-    return ", ".join(names[:_MOST_PATHS]) + more
+    return some_of(sorted(paths), _MOST_PATHS)
 
 
 def taken_back_note(conversation: Conversation) -> str | None:

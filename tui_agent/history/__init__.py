@@ -32,7 +32,7 @@ from tui_agent.history.log.records import (
     Status,
     ToolCallRecord,
     Turn,
-    Usage,
+    UsageTotal,
     action_between,
 )
 from tui_agent.history.log.words import (
@@ -105,7 +105,7 @@ __all__ = [
     "ToolCallRecord",
     "Turn",
     "UndoManager",
-    "Usage",
+    "UsageTotal",
     "WriteError",
     "action_between",
     "adopt_unsent",

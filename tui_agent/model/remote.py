@@ -114,7 +114,7 @@ class RemoteModel:
             asked = self._window
             if asked is None or (self._has_replied and asked.done() and not asked.result()[1]):
                 asked = self._window = _in_background(self._find_window)
-        if not _wait_for(asked, interrupt or Interrupt()) and interrupt:
+        if not (interrupt or Interrupt()).wait_for(asked) and interrupt:
             interrupt.check()
         return asked.result()[0]
 
@@ -153,7 +153,7 @@ class RemoteModel:
         usage, listed = finished.usage, self._look_up_prices()
         if usage is None or usage.cost is not None:
             return finished
-        if not _wait_for(listed, interrupt, self._listed_by - time.monotonic()):
+        if not interrupt.wait_for(listed, self._listed_by - time.monotonic()):
             return finished
         return replace(finished, usage=replace(usage, cost=listed.result().cost(usage)))
 
@@ -221,13 +221,3 @@ def _in_background(work: Callable[[], _Value]) -> Future[_Value]:
 
     threading.Thread(target=run, name="model look-up", daemon=True).start()
     return outcome
-
-
-def _wait_for(outcome: Future[_Value], interrupt: Interrupt, timeout: float | None = None) -> bool:
-    """Whether it is done. An interrupt ends only the wait."""
-    if not outcome.done():
-        woken = threading.Event()
-        outcome.add_done_callback(lambda _: woken.set())
-        with interrupt.waking(woken.set):
-            woken.wait(timeout)
-    return outcome.done()

@@ -1,6 +1,5 @@
 """A stored conversation as the events that made it, and as Markdown."""
 
-import re
 from collections import defaultdict
 from collections.abc import Iterator, Mapping
 
@@ -8,6 +7,7 @@ from tui_agent.agent import events
 from tui_agent.agent.branch import Branch, Prompt, Reply, Result, Summary
 from tui_agent.agent.calls import finished_event, started_event
 from tui_agent.history import Status, ToolCallRecord, timeline
+from tui_agent.printable import fenced
 
 
 def replay(branch: Branch) -> Iterator[events.Event]:
@@ -66,11 +66,6 @@ def as_markdown(branch: Branch) -> str:
             case events.Compacted():
                 parts += ["Compacted to:", fenced(event.summary)]
     return "\n\n".join(parts) + "\n"
-
-
-def fenced(text: str) -> str:
-    fence = "`" * max(3, 1 + max(map(len, re.findall("`+", text)), default=0))
-    return f"{fence}text\n{text.rstrip()}\n{fence}"
 
 
 def _inert(markdown: str) -> str:

@@ -56,7 +56,6 @@ class Session:
         self,
         project: Project,
         *,
-        settings: Settings | None = None,
         model: Model | None = None,
         tools: Iterable[Tool] = (),
         approver: Approver | None = None,
@@ -65,7 +64,7 @@ class Session:
         max_rounds: int | None = None,
     ) -> None:
         self.project, self.workspace, self.store = project, project.workspace, project.store
-        self.secrecy, self.settings = project.secrecy, settings or project.settings
+        self.secrecy, self.settings = project.secrecy, project.settings
         self.queue = MessageQueue() if queue is None else queue
         self.policy = Policy(self.store, project.recorder, self.settings.approve, approver, allowed)
         self.registry = ToolRegistry(self.store)
@@ -91,6 +90,7 @@ class Session:
         self._listeners = events.Listeners(on_failure=self.interrupt)
         self._emit = self._listeners.emit
         self._asker: Asker | None = None
+        self._replaced: list[RemoteModel] = []
         self.use_model(self.settings, model)
         self._enter(Conversation.start(self.store))
         project.listeners.append(self._emit)
@@ -106,6 +106,7 @@ class Session:
             self.project.listeners.remove(self._emit)
             self.jobs.close()
             self.policy.close()
+            self._close_replaced_models()
             if isinstance(self.model, RemoteModel):
                 self.model.close()
             with contextlib.suppress(StoreError):
@@ -132,6 +133,8 @@ class Session:
         if model is None and settings.model:
             model = RemoteModel(settings.endpoint())
         self.settings = replace(settings, approve=self.policy.mode)
+        if isinstance(self.model, RemoteModel) and self.model is not model:
+            self._replaced.append(self.model)  # a running turn goes on with it
         self._asker = None
         if model is not None:
             self._asker = Asker(
@@ -143,6 +146,10 @@ class Session:
                 emit=self._emit,
             )
         self._tell(SettingsChanged())
+
+    def _close_replaced_models(self) -> None:
+        while self._replaced:
+            self._replaced.pop().close()
 
     def set_mode(self, mode: ApprovalMode) -> None:
         self.policy.set_mode(mode)
@@ -243,6 +250,7 @@ class Session:
         with self._exclusively():
             self._interrupt = interrupt = interrupt or Interrupt()
             try:
+                self._close_replaced_models()
                 self.conversation.set_busy(True)
                 self._follow_outside_undo()
                 yield interrupt

@@ -6,7 +6,6 @@ import dataclasses
 import functools
 import json
 import os
-import threading
 from collections.abc import Mapping
 from concurrent.futures import Future
 from pathlib import Path
@@ -208,11 +207,7 @@ def shared_registry(root: Path) -> ToolRegistry:
 
 def result_of(future: "Future[Result]", seconds: float | None, interrupt: Interrupt) -> Result:
     """Wait for another thread's work, but not past Esc or the time."""
-    woken = threading.Event()
-    future.add_done_callback(lambda _: woken.set())
-    with interrupt.waking(woken.set):
-        woken.wait(seconds)
-    if not future.done():
+    if not interrupt.wait_for(future, seconds):
         interrupt.check()
         raise ToolError(ErrorCode.TIMEOUT, f"There was no whole answer in {seconds:g} s.")
     return future.result()

@@ -10,7 +10,14 @@ from typing import Literal
 from tui_agent.agent import events
 from tui_agent.agent.policy import Answer, Question
 from tui_agent.errors import TuiAgentError
-from tui_agent.history import Outcome, UndoManager, Usage, adopt_unsent, recent_prompts, save_unsent
+from tui_agent.history import (
+    Outcome,
+    UndoManager,
+    UsageTotal,
+    adopt_unsent,
+    recent_prompts,
+    save_unsent,
+)
 from tui_agent.interrupt import Interrupt, wait_on
 from tui_agent.model.types import Model
 from tui_agent.session.project import Project
@@ -141,7 +148,7 @@ class Driver:
         urgent = isinstance(event, QueueReturned) or (isinstance(event, Busy) and not event.busy)
         if isinstance(event, Reloaded | events.UsageCounted):
             usage = self.session.conversation.usage
-            in_turn = usage(event.turn) if isinstance(event, events.UsageCounted) else Usage()
+            in_turn = usage(event.turn) if isinstance(event, events.UsageCounted) else UsageTotal()
             self._frames.put(Spent(usage(), in_turn))
         if isinstance(event, Reloaded):
             event = Replayed(blocks_of(self.session.store, replay(self.session.branch)))

@@ -3,7 +3,7 @@
 import time
 
 from tui_agent.agent import events
-from tui_agent.history import Usage
+from tui_agent.history import UsageTotal
 from tui_agent.printable import counted
 from tui_agent.session.commands import dollars
 from tui_agent.session.session import Busy, QueueReturned, Session, SettingsChanged
@@ -32,8 +32,8 @@ class Replayed(events.Event, frozen=True):
 class Spent(events.Event, frozen=True):
     """The sums as they now are."""
 
-    in_all: Usage
-    in_turn: Usage
+    in_all: UsageTotal
+    in_turn: UsageTotal
 
 
 class Feed:

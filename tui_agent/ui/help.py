@@ -15,7 +15,9 @@ from tui_agent.ui.dialogs.conflict import CLASH_KEYS, CONFLICT_KEYS
 from tui_agent.ui.dialogs.picker import Popup
 from tui_agent.ui.dialogs.preview import OBSTACLE_KEYS, PREVIEW_KEYS
 from tui_agent.ui.keys import (
+    ACCEPT_LINE,
     APP_KEYS,
+    BACK_TO_QUESTION,
     BACK_TO_TIMELINE,
     CLOSE,
     DIFF_KEYS,
@@ -38,7 +40,7 @@ from tui_agent.ui.timeline.rewind import REWIND_KEYS
 KEY_GROUPS: Mapping[str, Sequence[Binding]] = {
     "Anywhere": (*MAIN_KEYS, *APP_KEYS),
     "Input": INPUT_KEYS,
-    "Approval question": QUESTION_KEYS,
+    "Approval question": (*QUESTION_KEYS, BACK_TO_QUESTION),
     "Queue": QUEUE_KEYS,
     "Any pane": (*VIEW_KEYS, *PANE_KEYS),
     "Transcript": TRANSCRIPT_KEYS,
@@ -54,6 +56,7 @@ KEY_GROUPS: Mapping[str, Sequence[Binding]] = {
     "Stopped take-back": OBSTACLE_KEYS,
     "Rewind": REWIND_KEYS,
     "Lists": (*PICKER_KEYS, CLOSE),
+    "A line to fill in": (ACCEPT_LINE,),
 }
 _IDS = [str(binding.id) for group in KEY_GROUPS.values() for binding in group]
 _BEFORE_THE_INPUT = {each.id for each in (*APP_KEYS, *MAIN_KEYS, *QUESTION_KEYS) if each.priority}

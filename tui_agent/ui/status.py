@@ -20,7 +20,7 @@ _EXPENDABLE = (
 
 
 @dataclass(frozen=True)
-class Status:
+class StatusFacts:
     folder: str = ""
     branch: str = ""
     name: str = ""  # of the conversation
@@ -46,7 +46,7 @@ class Status:
 class StatusLine(RowCanvas):
     DEFAULT_CSS = "StatusLine { height: 1; }"
 
-    status = Status()
+    status = StatusFacts()
     _ticks = 0
 
     def set(self, **changes: Any) -> None:

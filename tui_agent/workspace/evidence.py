@@ -71,7 +71,7 @@ def address(folder: Path, root: Path) -> Iterator[str]:
         os.close(descriptor)
 
 
-class Line:
+class Channel:
     """A connection that carries plain values and descriptors. A failure is an `OSError`."""
 
     def __init__(self, connection: socket.socket) -> None:
@@ -115,10 +115,10 @@ def new_socket() -> socket.socket:
     return socket.socket(socket.AddressFamily["AF_UNIX"])  # by name, as Windows has none
 
 
-def connect(folder: Path, root: Path) -> Line | None:
+def connect(folder: Path, root: Path) -> Channel | None:
     """None if the workspace has no witness now."""
     if sys.platform == "linux":
-        line = Line(new_socket())
+        line = Channel(new_socket())
         try:
             with address(folder, root) as place:
                 line.socket.connect(place)
@@ -142,7 +142,7 @@ class Evidence:
         self.vouched: Collection[int] = ()  # calls whose every write was seen
         self.hard_links: Mapping[int, int] = {}  # by inode, the call that wrote to it
         self._place = folder, root
-        self._line: Line | None = None
+        self._line: Channel | None = None
         self._spool: int | None = None
 
     def __enter__(self) -> "Evidence":

@@ -19,7 +19,7 @@ from typing import TYPE_CHECKING, NamedTuple
 from msgspec import Struct
 
 from tui_agent.workspace.disk import MAX_FILE_BYTES, signature
-from tui_agent.workspace.paths import ancestors, find_root
+from tui_agent.workspace.paths import ancestors
 
 if TYPE_CHECKING:
     from dulwich.index import SerializedIndexEntry
@@ -296,12 +296,6 @@ class Repository:
         hashing = hashlib.sha256 if self._uses_sha256 else hashlib.sha1
         forms = {data, data.replace(b"\r\n", b"\n")}
         return {hashing(b"blob %d\0%s" % (len(form), form)).hexdigest() for form in forms}
-
-
-def git_head(inside: Path) -> str:
-    """Such as "main at 1a2b3c4d", or "" outside a repository."""
-    position = Repository(find_root(inside)).position()
-    return position.head if position else ""
 
 
 class _Table(NamedTuple):

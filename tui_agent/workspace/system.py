@@ -183,9 +183,10 @@ def birth_ns(file: str) -> int | None:
         libc, found, birth = ctypes.CDLL(None), ctypes.create_string_buffer(256), 0x800
         if hasattr(libc, "statx") and not libc.statx(-100, os.fsencode(file), 0x100, birth, found):
             given, seconds, rest = struct.unpack_from("=I76xqI", found)
-            return int(seconds * 10**9 + rest) if given & birth else None
-    seconds = getattr(os.lstat(file), "st_birthtime", None)
-    return None if seconds is None else int(seconds * 10**9)
+            return (int(seconds * 10**9 + rest) or None) if given & birth else None
+    status = os.lstat(file)
+    otherwise = status.st_ctime if sys.platform == "win32" else 0
+    return int(getattr(status, "st_birthtime", otherwise) * 10**9) or None
 
 
 def writers(files: Sequence[str]) -> dict[str, str]:

@@ -79,11 +79,11 @@ async def test_the_view_stays_put_while_the_user_reads_back() -> None:
         view.changed(reply)
         view.add(NoticeBlock("the end"))
         await user.settles()
-        assert (user.lines(), view.following) == (before, False)
+        assert (user.lines(), view.viewport.following) == (before, False)
         view.scroll_pages(10)
         view.add(NoticeBlock("and more"))
         await user.sees("and more")
-        assert view.following
+        assert view.viewport.following
 
 
 async def test_a_thousand_turns_cost_one_screenful() -> None:

@@ -16,7 +16,7 @@ from pathlib import Path
 from tui_agent.execution.command_line import parse
 from tui_agent.history import Store
 from tui_agent.workspace import evidence
-from tui_agent.workspace.evidence import Line, Terms
+from tui_agent.workspace.evidence import Channel, Terms
 from tui_agent.workspace.system import own_module
 
 # These write through a service that we do not see, or need a process's one listener themselves.
@@ -75,7 +75,7 @@ def _needs_no_new_rights(command: str) -> bool:
     )
 
 
-def summon(store: Store) -> Line:
+def summon(store: Store) -> Channel:
     """Connect to the workspace's witness, starting it if there is none."""
     root = store.workspace.root
     line = evidence.connect(store.folder, root)
@@ -87,7 +87,7 @@ def summon(store: Store) -> Line:
     return line
 
 
-def _start(store: Store, root: Path) -> Line | None:
+def _start(store: Store, root: Path) -> Channel | None:
     with evidence.address(store.folder, root) as place, evidence.new_socket() as door:
         with contextlib.suppress(FileNotFoundError):
             os.unlink(place)
@@ -95,7 +95,7 @@ def _start(store: Store, root: Path) -> Line | None:
         os.chmod(place, 0o600)
         door.listen()
         # Our connection is waiting before it starts, so it cannot be left with nobody to serve.
-        line = Line(evidence.new_socket())
+        line = Channel(evidence.new_socket())
         line.socket.connect(place)
         folders = map(str, (root, store.workspace.data_folder, store.folder))
         arguments = (*folders, os.path.basename(place), str(door.fileno()))
@@ -123,7 +123,7 @@ class CommandWitness:
     def __init__(self, command: str, *, confined: bool) -> None:
         self.is_over = False
         self._command, self._confined = command, confined
-        self._line: Line | None = None
+        self._line: Channel | None = None
         self._may_drop_privileges = confined
         self._has_failed = False
 

@@ -13,7 +13,6 @@ from typing import NamedTuple
 
 assert sys.platform == "linux"
 
-AT_FDCWD = -100
 WRITING = os.O_WRONLY | os.O_RDWR | os.O_CREAT | os.O_TRUNC
 
 _libc = ctypes.CDLL(None, use_errno=True)

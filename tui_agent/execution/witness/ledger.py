@@ -37,7 +37,7 @@ class CannotKeep(Exception):
 
 
 @dataclass(eq=False, slots=True)
-class Command:
+class Followed:
     terms: Terms
     confined: bool
     is_vouched_for: bool = True
@@ -67,7 +67,7 @@ class Trace:
         self.path = path
         self.versions: list[Version] = []
         self.told = 0  # how many of them history has heard
-        self.writer: Command | None = None  # who has written since the last of them
+        self.writer: Followed | None = None  # who has written since the last of them
         self.disturbed = False  # whether someone else has
         self.in_flight = 0  # announced calls that may not have ended
         self.closes = self.moves = 0  # events that they are yet to cause
@@ -115,7 +115,7 @@ class Ledger:
         versions = (version for trace in self._traces.values() for version in trace.versions)
         return any(each.is_unstored and each.kept_at is not None for each in versions)
 
-    def watch(self, folder: str, command: Command) -> None:
+    def watch(self, folder: str, command: Followed) -> None:
         self.hear()  # earlier events go by earlier names
         try:
             self._watched[self.events.watch_folder(self._prefix + folder)] = folder and f"{folder}/"
@@ -133,14 +133,14 @@ class Ledger:
         self._now, self._flight = time.monotonic(), []
         self._flights[thread] = number, self._now, self._flight
 
-    def inside_uncovered(self, folder: str, command: Command) -> None:
+    def inside_uncovered(self, folder: str, command: Followed) -> None:
         self._moment += 1
         self._uncovered[folder] = command.terms.call, self._moment
 
     def announce(
         self,
         path: str,
-        command: Command,
+        command: Followed,
         status: Status,
         *,
         destroys: bool = False,
@@ -168,7 +168,7 @@ class Ledger:
         return trace
 
     def _hand_over(
-        self, trace: Trace, command: Command, status: Status, keep_large: bool, insist: bool
+        self, trace: Trace, command: Followed, status: Status, keep_large: bool, insist: bool
     ) -> None:
         versions, author, terms = trace.versions, trace.author, command.terms
         if status is None and not versions and trace.writer is None:
@@ -201,7 +201,7 @@ class Ledger:
         versions.append(version)
         trace.disturbed &= bool(trace.closes)
 
-    def _keep_late(self, trace: Trace, command: Command, status: os.stat_result) -> None:
+    def _keep_late(self, trace: Trace, command: Followed, status: os.stat_result) -> None:
         """A large file that the command only moved is now to be destroyed."""
         command.moved_unkept.discard(status.st_ino)
         inode = str(status.st_ino)

@@ -24,9 +24,9 @@ from typing import Any
 assert sys.platform == "linux"
 
 from tui_agent.execution.witness import kernel
-from tui_agent.execution.witness.ledger import Command, Ledger
+from tui_agent.execution.witness.ledger import Followed, Ledger
 from tui_agent.execution.witness.writes import Writes
-from tui_agent.workspace.evidence import Line, Terms
+from tui_agent.workspace.evidence import Channel, Terms
 from tui_agent.workspace.paths import Workspace
 from tui_agent.workspace.system import own_module
 
@@ -37,16 +37,16 @@ _BUSY_AGE_SECONDS = 0.25  # a busy command is slowed only for what has lain so l
 
 class Listener:
     def __init__(
-        self, workspace: Workspace, folder: Path, door: socket.socket, guard: Line
+        self, workspace: Workspace, folder: Path, door: socket.socket, guard: Channel
     ) -> None:
         self._workspace, self._door, self._guard = workspace, door, guard
         self._ledger = Ledger(workspace.root, folder)
         self._writes = Writes(workspace, self._ledger, NOTICES)
         self._poll = select.poll()
         self._poll.register(door, select.POLLIN)
-        self._lines: dict[int, Line] = {}
-        self._commands: dict[int, Command] = {}  # by line
-        self._filters: dict[int, Command] = {}
+        self._lines: dict[int, Channel] = {}
+        self._commands: dict[int, Followed] = {}  # by line
+        self._filters: dict[int, Followed] = {}
         self._budgets = b""
 
     def serve(self) -> None:
@@ -93,7 +93,7 @@ class Listener:
         pause = _TICK_SECONDS if quiet < 1 else _RESTING_TICK_SECONDS
         return time.monotonic() + (0 if is_behind and not is_busy else pause)
 
-    def _hear(self, descriptor: int, command: Command, event: int) -> None:
+    def _hear(self, descriptor: int, command: Followed, event: int) -> None:
         if not event & select.POLLIN:
             self._drop_filter(descriptor)
         elif notice := NOTICES.receive(descriptor):
@@ -106,7 +106,7 @@ class Listener:
         os.close(descriptor)
 
     def _admit(self) -> None:
-        line = Line(self._door.accept()[0])
+        line = Channel(self._door.accept()[0])
         self._lines[line.socket.fileno()] = line
         self._poll.register(line.socket, select.POLLIN)
         with contextlib.suppress(OSError):
@@ -129,7 +129,7 @@ class Listener:
     def _answer(self, line: int, request: Any, descriptors: list[int]) -> Any:
         match request:
             case "follow", terms, confined:
-                self._commands[line] = Command(Terms(*terms), confined)
+                self._commands[line] = Followed(Terms(*terms), confined)
                 self._budgets = self._commands[line].terms.budgets
                 self._writes.forget_coverage()
             case ("filter",):
@@ -171,7 +171,7 @@ class Listener:
         )
 
 
-def stand_guard(listener: Line) -> None:
+def stand_guard(listener: Channel) -> None:
     poll = select.poll()
     poll.register(listener.socket, select.POLLIN)
     filters: set[int] = set()
@@ -215,11 +215,11 @@ def main(root: str, data_folder: str, folder: str, name: str, descriptor: str) -
     if not os.fork():
         door.close()
         to_guard.close()
-        stand_guard(Line(to_listener))
+        stand_guard(Channel(to_listener))
         os._exit(0)
     to_listener.close()
     workspace = Workspace(root, data=Path(data_folder))
-    Listener(workspace, Path(folder), door, Line(to_guard)).serve()
+    Listener(workspace, Path(folder), door, Channel(to_guard)).serve()
     with contextlib.suppress(OSError):
         os.unlink(os.path.join(folder, name))
     os._exit(0)

@@ -14,7 +14,7 @@ assert sys.platform == "linux"
 from tui_agent.errors import TuiAgentError
 from tui_agent.execution.witness import kernel
 from tui_agent.execution.witness.kernel import Act
-from tui_agent.execution.witness.ledger import CannotKeep, Command, Ledger, Status
+from tui_agent.execution.witness.ledger import CannotKeep, Followed, Ledger, Status
 from tui_agent.workspace.coverage import REGENERATED_MARKERS, Survey, is_cache
 from tui_agent.workspace.disk import changed_before
 from tui_agent.workspace.paths import Workspace, ancestors
@@ -54,7 +54,7 @@ class Writes:
         self._skipped.clear()
         self._ledger.folders_moved = True
 
-    def hear(self, command: Command, notice: tuple[int, ...]) -> int:
+    def hear(self, command: Followed, notice: tuple[int, ...]) -> int:
         """Enter the call in the ledger. Returns the error to fail it with, or 0."""
         try:
             self._hear(command, notice)
@@ -69,7 +69,7 @@ class Writes:
             command.is_vouched_for &= code in _HOPELESS or is_setup
         return 0
 
-    def brought_in(self, command: Command) -> dict[str, str]:
+    def brought_in(self, command: Followed) -> dict[str, str]:
         """What it took from a place that is not covered, and where that is now, or ""."""
         present = {
             source: path
@@ -78,7 +78,7 @@ class Writes:
         }
         return dict.fromkeys(command.used_up, "") | present
 
-    def _hear(self, command: Command, notice: tuple[int, ...]) -> None:
+    def _hear(self, command: Followed, notice: tuple[int, ...]) -> None:
         thread, number, *arguments = notice
         if command.confined and command.is_starting:
             if os.readlink(f"/proc/{thread}/exe").endswith("/bwrap"):
@@ -122,7 +122,7 @@ class Writes:
 
     def _place(
         self,
-        command: Command,
+        command: Followed,
         notice: tuple[int, ...],
         where: tuple[int | None, int | None],
         follow: bool,
@@ -166,7 +166,7 @@ class Writes:
         return None
 
     def _meet(
-        self, command: Command, seen_as: str, found: os.stat_result
+        self, command: Followed, seen_as: str, found: os.stat_result
     ) -> tuple[str | None, str | None] | None:
         if (folder := self._recorded(seen_as, found)) is None:
             return None
@@ -176,7 +176,7 @@ class Writes:
             command.is_vouched_for = False
             raise
 
-    def _enter(self, command: Command, folder: str) -> tuple[str | None, str | None]:
+    def _enter(self, command: Followed, folder: str) -> tuple[str | None, str | None]:
         for above in reversed([folder, *ancestors(folder)] if folder else []):
             if above not in self._skipped:
                 status = os.lstat(self._prefix + above)
@@ -200,13 +200,13 @@ class Writes:
 
     # What it does
 
-    def _touch(self, command: Command, place: _Place) -> None:
+    def _touch(self, command: Followed, place: _Place) -> None:
         if place.path:
             self._ledger.announce(place.path, command, place.status)
         elif place.uncovered_folder and not is_cache(place.seen_as.rpartition("/")[2]):
             self._ledger.inside_uncovered(place.uncovered_folder, command)
 
-    def _open(self, command: Command, place: _Place, flags: int) -> None:
+    def _open(self, command: Followed, place: _Place, flags: int) -> None:
         if status := place.status:
             is_futile = (
                 flags & os.O_EXCL and flags & os.O_CREAT
@@ -221,7 +221,7 @@ class Writes:
         self._change_in_place(command, place, destroys=True, closes=closes)
 
     def _change_in_place(
-        self, command: Command, place: _Place, *, destroys: bool, closes: int = 0
+        self, command: Followed, place: _Place, *, destroys: bool, closes: int = 0
     ) -> None:
         _, status, path, _ = place
         if path:
@@ -244,7 +244,7 @@ class Writes:
             names.update([path] if path else [])
             command.hard_links.add(status.st_ino)
 
-    def _remove(self, command: Command, place: _Place) -> None:
+    def _remove(self, command: Followed, place: _Place) -> None:
         seen_as, status, path, uncovered_folder = place
         if not status:
             return
@@ -261,7 +261,7 @@ class Writes:
         ):
             _bring_in(command, place, copy)  # a move by other means, as rsync's
 
-    def _link(self, command: Command, source: _Place, target: _Place) -> None:
+    def _link(self, command: Followed, source: _Place, target: _Place) -> None:
         if target.status:
             return
         if source.path and source.status:  # the new name is a way to overwrite it
@@ -275,7 +275,7 @@ class Writes:
         else:
             self._touch(command, target)
 
-    def _rename(self, command: Command, source: _Place, target: _Place, *, replaces: bool) -> None:
+    def _rename(self, command: Followed, source: _Place, target: _Place, *, replaces: bool) -> None:
         assert source.status is not None
         left = arrived = None
         if source.path:
@@ -303,7 +303,7 @@ class Writes:
             if source.path or target.path:
                 self._rename_contents(command, source, target)
 
-    def _rename_contents(self, command: Command, source: _Place, target: _Place) -> None:
+    def _rename_contents(self, command: Followed, source: _Place, target: _Place) -> None:
         """All that a folder holds moves with it, and causes no event."""
         if source.path:
             survey, top = Survey(self._workspace), source.path
@@ -343,7 +343,7 @@ def _real_path(seen_as: str) -> str:
         os.close(descriptor)
 
 
-def _is_being_made(command: Command, source: _Place) -> bool:
+def _is_being_made(command: Followed, source: _Place) -> bool:
     """Whether it is a new file, from out of our sight, that the command may still hold open."""
     status = source.status
     if source.path or not status or stat.S_ISDIR(status.st_mode):
@@ -352,7 +352,7 @@ def _is_being_made(command: Command, source: _Place) -> bool:
     return is_new and kernel.is_open_for_writing(source.seen_as) is not False
 
 
-def _bring_in(command: Command, source: _Place, path: str) -> None:
+def _bring_in(command: Followed, source: _Place, path: str) -> None:
     # In a sandbox, all that can be moved in is its own scratch.
     status = source.status
     if status and not command.confined and changed_before(status, command.terms.since_ns):
@@ -361,7 +361,7 @@ def _bring_in(command: Command, source: _Place, path: str) -> None:
             command.brought_in[path] = os.path.join(_real_path(above), name), status.st_size
 
 
-def _use_up(command: Command, path: str, status: os.stat_result) -> None:
+def _use_up(command: Followed, path: str, status: os.stat_result) -> None:
     source, size = command.brought_in.get(path, ("", -1))
     if size == status.st_size and not os.path.lexists(source):
         command.used_up.add(source)

@@ -75,8 +75,8 @@ class Line:
 
     text: bytes
     author: Author
-    made_in: "Replacement | None" = None
-    removed_in: "Replacement | None" = None
+    made_in: "Rewrite | None" = None
+    removed_in: "Rewrite | None" = None
     restored_by: Author | None = None
     was_under: "Line | None" = None  # when it was removed
 
@@ -101,7 +101,7 @@ class Line:
 
 
 @dataclass(eq=False)
-class Replacement:
+class Rewrite:
     """One hunk of one effect."""
 
     author: Author
@@ -207,7 +207,7 @@ class Lineage:
         steps = []
         for hunk in diff_lines(self.lines, known) if known else _hunks(old, new):
             span = slice(first + hunk.old_start, first + hunk.old_end)
-            step = Replacement(author, self.lines[span], [])
+            step = Rewrite(author, self.lines[span], [])
             if known:
                 step.new = known[hunk.new_start : hunk.new_end]
             else:
@@ -223,7 +223,7 @@ class Lineage:
             for line in (line for _, step in steps for line in step.new if line.removed_in):
                 line.removed_in, line.restored_by = None, author
 
-    def _line(self, text: bytes, step: Replacement) -> Line:
+    def _line(self, text: bytes, step: Rewrite) -> Line:
         if step.author.role is not Role.TAKE_BACK:
             return Line(text, step.author, step)
         # What a take-back writes and the file never had was typed to settle a conflict.

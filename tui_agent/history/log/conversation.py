@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 from tui_agent.errors import TuiAgentError
 from tui_agent.history.log.journal import append_operation
-from tui_agent.history.log.records import OperationKind, Origin, Usage
+from tui_agent.history.log.records import OperationKind, Origin, UsageTotal
 from tui_agent.history.store.blobs import pack, put_packed
 from tui_agent.history.store.database import Store
 from tui_agent.printable import encodable
@@ -186,11 +186,11 @@ class Conversation:
                 [(self.id, each, *amounts) for each in {0, turn or 0}],
             )
 
-    def usage(self, turn: int | None = None) -> Usage:
+    def usage(self, turn: int | None = None) -> UsageTotal:
         """Of one turn, or of all on every branch."""
         sql = "SELECT * FROM usage WHERE conversation = ? AND turn = ?"
         rows = self.store.rows(sql, self.id, turn or 0)
-        return Usage(*rows[0][2:]) if rows else Usage()
+        return UsageTotal(*rows[0][2:]) if rows else UsageTotal()
 
     def branch(self) -> list[tuple[int, int, bytes]]:
         """Id, turn and body of each message from the root to the head."""

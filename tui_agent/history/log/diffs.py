@@ -11,7 +11,7 @@ from tui_agent.history.log.records import Checkpoint, FileEffect, Turn
 from tui_agent.history.store import blobs
 from tui_agent.history.store.database import Store
 from tui_agent.text.decoding import is_binary, mark_of
-from tui_agent.text.diff import diff_lines, split_lines
+from tui_agent.text.diff import diff_lines, lines_after_mark
 from tui_agent.text.versions import FileDiff, FileState, Kind, digest
 from tui_agent.workspace.disk import Disk
 from tui_agent.workspace.paths import Workspace
@@ -124,7 +124,7 @@ def _carried(start: bytes, left: bytes, found: bytes) -> bytes:
     mark = mark_of(found)
     if any(map(is_binary, sides)) or any(side and mark_of(side) != mark for side in sides):
         return found
-    old, base, new = (_lines_after_mark(side) for side in sides)
+    old, base, new = (lines_after_mark(side) for side in sides)
     # Two slots for each line of `left`: what is put before it, and the line itself.
     slots = [slot for line in [*base, b""] for slot in ([], [line])]
     rewritten: set[int] = set()
@@ -143,12 +143,6 @@ def _carried(start: bytes, left: bytes, found: bytes) -> bytes:
     end = "\n".encode(mark.encoding)
     ended = [line if line.endswith(end) else line + end for line in lines[:-1]]
     return b"".join([mark.prefix, *ended, *lines[-1:]])
-
-
-def _lines_after_mark(data: bytes) -> list[bytes]:
-    lines = split_lines(data)
-    lines[:1] = filter(None, [line.removeprefix(mark_of(data).prefix) for line in lines[:1]])
-    return lines
 
 
 def diffs_of_trees(store: Store, one: int, other: int | None = None) -> Diffs:

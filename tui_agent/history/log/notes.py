@@ -1,13 +1,12 @@
 """What the user notes while reviewing: files as viewed, comments on lines, and when they looked."""
 
 import os
-import re
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
 from tui_agent.history.log.conversation import Conversation
 from tui_agent.history.store import blobs
-from tui_agent.printable import encodable
+from tui_agent.printable import encodable, fenced
 from tui_agent.text.decoding import decode
 from tui_agent.text.diff import diff_lines, lines_after_mark
 from tui_agent.text.versions import FileState
@@ -118,8 +117,7 @@ def _quoted(comment: Comment, then: bytes, now: bytes) -> str:
         place += ", where this was" if not lines else ", which has replaced this"
     if is_secret(comment.path):
         return place
-    fence = "`" * max([3, *(len(run) + 1 for run in re.findall("`+", code))])
-    return f"{place}\n{fence}\n{code}\n{fence}"
+    return f"{place}\n{fenced(code, '')}"
 
 
 def _code(data: bytes, lines: range) -> str:

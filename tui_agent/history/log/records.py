@@ -135,7 +135,7 @@ class AuthoredEffect:
 
 
 @dataclass(frozen=True, slots=True)
-class Usage:
+class UsageTotal:
     input_tokens: int = 0
     cached_tokens: int = 0
     output_tokens: int = 0

@@ -20,7 +20,7 @@ from tui_agent.interrupt import Interrupt
 from tui_agent.workspace import evidence
 from tui_agent.workspace.coverage import OVER_BUDGET, OWNED_BY_VERSION_CONTROL, Budgets, too_broad
 from tui_agent.workspace.disk import MEGABYTE, Disk
-from tui_agent.workspace.evidence import Line, Terms
+from tui_agent.workspace.evidence import Channel, Terms
 from tui_agent.workspace.system import own_module
 
 if TYPE_CHECKING:
@@ -94,7 +94,7 @@ class Recorder:
         self._has_too_many_files = False
         self._walks = _Walks()
         self._jobs: dict[int, Witness] = {}  # calls that have ended and may still write
-        self._to_witness: Line | None = None  # which keeps its process from ending
+        self._to_witness: Channel | None = None  # which keeps its process from ending
 
     def start(self) -> None:
         """Begin the baseline in the background, if that has not happened yet."""

@@ -63,6 +63,7 @@ class Store:
         with self._explained():
             self.folder = projects.folder_for(workspace)
             self.path = self.folder / projects.DATABASE
+            self.approvals_file = self.folder / projects.APPROVALS
             self._process_lock = private_lock(self.folder / "lock")
             (self.folder / "owners").mkdir(mode=0o700, exist_ok=True)
             if not self.path.exists():  # closing any descriptor would drop SQLite's locks

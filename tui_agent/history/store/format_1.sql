@@ -1,4 +1,4 @@
--- Format version 1. A released version never changes: add a migration in store.py instead.
+-- Format version 1. A released version never changes: add a migration in database.py instead.
 -- Paths are BLOBs, as a file name need not be UTF-8. Times are seconds since 1970.
 -- An owner is the name of a lock file that a living process holds.
 

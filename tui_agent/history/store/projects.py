@@ -25,12 +25,12 @@ import filelock
 from tui_agent.text.versions import digest
 from tui_agent.workspace.disk import MEGABYTE, Disk
 from tui_agent.workspace.paths import Workspace
-from tui_agent.workspace.system import flush_file, flush_folder
+from tui_agent.workspace.system import birth_ns, flush_file, flush_folder
 
 DATABASE = "history.db"
 PATIENCE_SECONDS = 120
 _LABEL = "project.json"
-_APPROVALS = "allowed.json"
+APPROVALS = "allowed.json"
 _GOING = ".going"
 _YEAR = 365 * 86_400
 
@@ -133,7 +133,7 @@ def _choose(usual: Path, root: Path, here: _Label) -> Path:
             continue
         chosen = folder
         if not certain:
-            (folder / _APPROVALS).unlink(missing_ok=True)
+            (folder / APPROVALS).unlink(missing_ok=True)
         if (label := replace(here, in_doubt=was.in_doubt or not certain)) != was:
             label.write(folder)
     if chosen is None:
@@ -251,34 +251,14 @@ def _files(folder: Path) -> Iterator[os.stat_result]:
 
 
 def born_ns(folder: Path) -> int | None:
-    """When it was made, where the file system says."""
-    if not os.path.isdir(folder):
-        return None
-    if sys.platform == "linux":
-        current_folder, wanted, offset = -100, 0x800, 80  # AT_FDCWD, STATX_BTIME, stx_btime
-        answer = _ask_libc("statx", current_folder, os.fsencode(folder), 0, wanted)
-        if not struct.unpack_from("I", answer)[0] & wanted:
-            return None
-        seconds, nanoseconds = struct.unpack_from("qI", answer, offset)
-        born = seconds * 10**9 + nanoseconds
-    else:
-        status = folder.stat()
-        otherwise = status.st_ctime if sys.platform == "win32" else 0
-        born = getattr(status, "st_birthtime", otherwise) * 10**9
-    return int(born) or None
+    return birth_ns(str(folder)) if os.path.isdir(folder) else None
 
 
 def _is_on_overlay(folder: Path) -> bool:
-    return sys.platform == "linux" and (
-        struct.unpack_from("l", _ask_libc("statfs", os.fsencode(folder))) == (0x794C7630,)
-    )
+    if sys.platform == "linux":
+        import ctypes
 
-
-def _ask_libc(name: str, *arguments: object) -> bytes:
-    """The structure that a call fills in, which Python does not wrap. Zeros if it cannot."""
-    import ctypes
-
-    answer = ctypes.create_string_buffer(256)
-    if call := getattr(ctypes.CDLL(None), name, None):
-        call(*arguments, answer)
-    return answer.raw
+        answer = ctypes.create_string_buffer(256)
+        ctypes.CDLL(None).statfs(os.fsencode(folder), answer)
+        return struct.unpack_from("l", answer) == (0x794C7630,)
+    return False

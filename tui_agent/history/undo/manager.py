@@ -96,13 +96,12 @@ class UndoManager:
         self,
         plan: Plan,
         on_conflict: OnConflict = "stop",
-        selected: Collection[str] | None = None,
         *,
         despite_git: bool = False,
     ) -> Outcome:
         settled = () if on_conflict == "stop" else plan.conflicts
         resolutions = {file.path: Choice(on_conflict) for file in settled}
-        return self.apply(plan, resolutions, selected, despite_git=despite_git)
+        return self.apply(plan, resolutions, despite_git=despite_git)
 
     def apply(
         self,

@@ -67,10 +67,8 @@ class Transcript(LineView):
     CURSOR_NEEDS_FOCUS = True
     BINDINGS: ClassVar[list[BindingType]] = list(TRANSCRIPT_KEYS)
 
-    def __init__(
-        self, *, title: str | None = None, id: str | None = None, classes: str | None = None
-    ) -> None:
-        super().__init__(title=title, id=id, classes=classes)
+    def __init__(self) -> None:
+        super().__init__()
         self._blocks: list[Block] = []
         self._items: dict[Block, int] = {}
         self._presenters: dict[int, Presenter] = {}
@@ -79,11 +77,6 @@ class Transcript(LineView):
     @property
     def blocks(self) -> Sequence[Block]:
         return self._blocks
-
-    @property
-    def following(self) -> bool:
-        """Whether the view keeps to the end as it grows."""
-        return self.viewport.following
 
     def add(self, block: Block) -> None:
         self._items[block] = len(self._blocks)
