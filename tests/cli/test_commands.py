@@ -212,6 +212,24 @@ def test_a_script_allows_by_rule_and_reads_the_outcome_from_the_last_line(root, 
     assert [each["summary"] for each in last["refused_calls"]] == ["mkdir mkdir.out"]
 
 
+def test_the_rule_that_a_refusal_names_works_from_a_subfolder(root, server):
+    (root / ".git").mkdir()
+    (root / "api").mkdir()
+    (root / "api/.env").write_text("PORT=1\n")
+
+    def result(*options):
+        server.script(Reply(calls=[call("read", path=".env")]), Reply("Done."))
+        program("run", "go", *options, cwd=root / "api")
+        return server.requests[-1]["messages"][-1]["content"]
+
+    assert '--allow "read:.env"' in result()
+    assert "PORT=1" in result("--allow", "read:./.env")
+
+
+def test_a_slash_command_is_not_sent_to_the_model_as_a_prompt(root, server):
+    assert (program("run", "/undo", cwd=root).returncode, server.requests) == (2, [])
+
+
 def test_a_run_fails_at_its_limit_of_rounds(root, server):
     server.respond = lambda _: Reply(calls=[call("glob", pattern=str(len(server.requests)))])
     done = program("run", "/review", "--max-rounds", "2", "--json", cwd=root, text=True)

@@ -1,5 +1,7 @@
 """What is not covered stays as it is, and is named."""
 
+import contextlib
+import functools
 import os
 import subprocess
 import sys
@@ -9,6 +11,7 @@ import pytest
 
 from tests.support.commands import needs_witness, origins, paused, sandboxed
 from tests.support.project import Project, wait_for, wait_until_old
+from tui_agent.execution.sandbox import Sandbox
 from tui_agent.history.log import baseline
 from tui_agent.history.log.records import Reversibility
 from tui_agent.history.observe.scan import scan_everything
@@ -16,6 +19,7 @@ from tui_agent.history.store import blobs
 from tui_agent.history.undo.plan import NothingToDo
 from tui_agent.interrupt import Interrupt, Interrupted
 from tui_agent.text.versions import digest
+from tui_agent.tools.call import CallContext
 from tui_agent.workspace.coverage import Budgets
 from tui_agent.workspace.disk import MAX_FILE_BYTES
 
@@ -363,3 +367,18 @@ def test_a_store_inside_the_workspace_is_never_recorded(root, monkeypatch):
         project.shell("touch a")
         call = project.last_call()
     assert ([effect.path for effect in call.file_effects], call.uncovered) == (["a"], ())
+
+
+def test_with_no_witness_the_model_learns_why_a_large_file_is_read_only(root, monkeypatch):
+    monkeypatch.setenv("TUI_AGENT_WITNESS", "off")
+    (root / "large.bin").write_bytes(bytes(2_000_000))
+    with Project(root, Budgets(file_mb=1)) as project:
+        project.turn()
+        unkept = functools.partial(project.recorder.unkept, witnessed=False)
+        with contextlib.closing(Sandbox(project.store.workspace, unkept)) as sandbox:
+            if sandbox.problem:
+                pytest.skip(sandbox.problem)
+            context = CallContext(executor=sandbox.executor())
+            response = project.call("shell", command="echo 1 >> large.bin", context=context)
+
+    assert "too large for undo to keep: large.bin" in response.text

@@ -84,8 +84,11 @@ def test_a_copy_starts_clean_while_the_original_is_beside_it(worked, root, tmp_p
     assert (standing(root), standing(tmp_path / "project.old")) == (CLEAN, OWN)
 
 
-def test_one_restored_from_a_backup_is_in_doubt_until_i_confirm_it(worked, root, tmp_path):
+@pytest.mark.parametrize("looked_at", [False, True])
+def test_a_restored_backup_is_in_doubt_until_i_confirm_it(worked, root, tmp_path, looked_at):
     shutil.copytree(root, tmp_path / "backup")
+    if looked_at:
+        assert standing(tmp_path / "backup") == CLEAN
     shutil.rmtree(root)
     (tmp_path / "backup").rename(root)
 

@@ -12,7 +12,7 @@ from tests.support.project import Project
 from tests.support.trees import look
 from tui_agent.history.log import journal, timeline
 from tui_agent.history.log.conversation import list_conversations
-from tui_agent.history.log.records import Reversibility, Usage
+from tui_agent.history.log.records import Reversibility, UsageTotal
 from tui_agent.history.store import blobs
 from tui_agent.history.write import prune
 from tui_agent.text.versions import digest
@@ -137,10 +137,10 @@ def test_usage_adds_up_and_a_conversation_has_a_name(project):
     conversation.rename(" the menu ")
 
     assert [conversation.usage(turn) for turn in (1, 2, 3, None)] == [
-        Usage(10, 4, 2, None),
-        Usage(21, 11, 4, 0.75),
-        Usage(),
-        Usage(131, 15, 6, 0.75),
+        UsageTotal(10, 4, 2, None),
+        UsageTotal(21, 11, 4, 0.75),
+        UsageTotal(),
+        UsageTotal(131, 15, 6, 0.75),
     ]
     assert list_conversations(project.store)[0].name == "the menu"
 

@@ -10,6 +10,8 @@ import sqlite3
 import sys
 import threading
 
+from tui_agent.workspace import system
+
 _OS_CALLS = {
     *(os.open, os.stat, os.lstat, os.listdir, os.readlink, os.write, os.fsync, os.utime, io.open),
     *(os.rename, os.replace, os.unlink, os.symlink, os.mkdir, os.rmdir),
@@ -30,8 +32,10 @@ def _name_of(function):
     return f"os.{name}" if owner in (sys.modules["posix"], io) and function in _OS_CALLS else None
 
 
-def _is_import(frame):
-    return frame.f_code.co_filename.startswith("<frozen importlib")
+def _varies(frame):
+    """Imports, and the look through other programs' open files, differ from run to run."""
+    code = frame.f_code
+    return code.co_filename.startswith("<frozen importlib") or code is system._writing_to.__code__
 
 
 @contextlib.contextmanager
@@ -41,7 +45,7 @@ def stepping(at=None, act=None, *, after=False):
     moment = "c_return" if after else "c_call"
 
     def watch(frame, event, function):
-        if event == moment and not _is_import(frame) and (name := _name_of(function)):
+        if event == moment and not _varies(frame) and (name := _name_of(function)):
             with counting:
                 steps.append(name)
                 is_due = at() if callable(at) else len(steps) - 1 == at

@@ -112,8 +112,8 @@ def test_an_editor_saves_at_every_step_of_an_undo(
     looks = [at for at, step in enumerate(steps) if at > last_staged and step == "os.lstat"]
     for at in sized(looks, range(len(steps))):
         start.restore()
-        code, _ = in_child(lambda at=at: undo(at))
-        assert code in (0, 3), at
+        code, taken = in_child(lambda at=at: undo(at))
+        assert code in (0, 3) and taken[: at + 1] == steps[: at + 1], at
         assert (root / path).read_bytes() == SAVED, at
         assert tree(root) == (changed if code else original) | {path: tree(root)[path]}, at
         outcomes["conflicts" if code else "saved after the undo"] += 1

@@ -174,3 +174,17 @@ def test_a_call_that_failed_has_still_failed_after_a_redo(agent, server):
     agent.undo.redo()
 
     assert [each.status for each in agent.undo.effects()] == ["failed"]
+
+
+def test_the_connection_of_a_replaced_model_is_closed(server, root):
+    with (
+        Project(Workspace(root), load_settings()) as project,
+        contextlib.closing(Session(project)) as session,
+    ):
+        session.run("one")
+        first, earlier = session.model, list(server.connections)
+        session.use_model(session.settings)
+        session.run("two")
+
+        assert session.model is not first and earlier
+        wait_for(lambda: all(each.fileno() < 0 for each in earlier))

@@ -19,6 +19,7 @@ from tui_agent.errors import TuiAgentError
 from tui_agent.history import Conversation, StoreError
 from tui_agent.interrupt import Interrupt, Interrupted
 from tui_agent.model.types import Finished, ToolCall
+from tui_agent.printable import counted
 from tui_agent.tools.base import ToolRegistry
 from tui_agent.tools.task import TaskTool
 
@@ -189,7 +190,8 @@ class Agent:
     def _rounds(self) -> Iterator[int]:
         most = self._run.max_rounds
         yield from range(most or 2**62)
-        raise TuiAgentError(f"Stopped with the work unfinished, at the limit of {most} rounds.")
+        limit = counted(most or 0, "round")
+        raise TuiAgentError(f"Stopped with the work unfinished, at the limit of {limit}.")
 
     def _ask(self) -> Finished:
         asker, briefing, is_first = self._asker, self._briefing, not self._has_replied

@@ -5,6 +5,7 @@ import os
 import threading
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, replace
+from pathlib import Path
 
 from tui_agent.agent.settings import ApprovalMode
 from tui_agent.errors import TuiAgentError
@@ -16,6 +17,7 @@ from tui_agent.history import Origin, Recorder, Store, ToolCallRecord
 from tui_agent.interrupt import Interrupt, Interrupted
 from tui_agent.text.versions import Kind
 from tui_agent.tools.call import Action, ErrorCode, ToolError
+from tui_agent.workspace.paths import OutOfBounds
 from tui_agent.workspace.sensitive import planted
 
 Rule = tuple[str, str]  # its kind, and what it allows
@@ -136,6 +138,12 @@ class Policy:
             kind, subject = "command", text
         if kind in ("secret", "write") and subject:
             subject = self._workspace.recorded(subject)
+        elif kind == "read" and subject:
+            try:
+                subject = self._workspace.resolve(subject)
+            except OutOfBounds:
+                outside = self._workspace.working_dir / os.path.expanduser(subject)
+                subject = Path(os.path.realpath(outside)).as_posix()
         subjects = rules_in(subject) if kind == "command" else [subject]
         if not (subject and subjects):
             raise BadRule(
@@ -249,8 +257,11 @@ class Policy:
         action = question.action
         if self._approver is None:
             why = f" ({action.risk})" if action.risk else ""
-            rule = question.rule if action.kind == "command" else f"{action.kind}:{question.rule}"
-            option = f'--allow "{rule}"' if question.rule else "--approve all"
+            rule = question.rule
+            if rule and action.kind in ("read", "write") and not os.path.isabs(rule):
+                rule = self._workspace.shown(rule)
+            kind = "" if action.kind == "command" else f"{action.kind}:"
+            option = f'--allow "{kind}{rule}"' if rule else "--approve all"
             raise ToolError(
                 ErrorCode.ACCESS_DENIED,
                 f"This needs the user's approval{why}, and there is no screen to ask on. "

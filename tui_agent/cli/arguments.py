@@ -6,7 +6,8 @@ from typing import Any, NoReturn
 import tui_agent
 
 _EXIT_CODES = (
-    "Exit codes: 0 done, 1 failed or nothing to do, 2 usage, 3 conflict with nothing changed."
+    "Exit codes: 0 done, 1 failed or nothing to do, 2 usage, 3 stopped with nothing changed, "
+    "130 interrupted."
 )
 _MODES = ("plan", "ask", "edits", "auto", "all")
 _EFFORTS = ("none", "minimal", "low", "medium", "high", "xhigh", "max")
@@ -121,7 +122,7 @@ def parser() -> argparse.ArgumentParser:
         action="append",
         default=[],
         metavar="RULE",
-        help="a command's first words, a tool, a host or a path",
+        help="a command's first words, or such as write:PATH, read:PATH, fetch:HOST, tool:NAME",
     )
     run.add_argument("--max-rounds", type=_number, metavar="N", help="fail after so many requests")
     run.add_argument("--json", action="store_true", help="print one event a line")
@@ -144,7 +145,7 @@ def parser() -> argparse.ArgumentParser:
     effects = command("effects", "browse:effects", "list the current turn's calls and changes")
     effects.add_argument("--json", action="store_true", help="with whole hashes")
     log = command("log", "browse:log", "list the turns of the latest conversation")
-    log.add_argument("--json", action="store_true", help="with their calls and usage")
+    log.add_argument("--json", action="store_true", help="with their calls")
     diff = command("diff", "browse:diff", "print what a turn changed")
     what = diff.add_mutually_exclusive_group().add_argument
     what("span", type=_span, nargs="?", metavar="TURN|A..B", help="default: the current turn")

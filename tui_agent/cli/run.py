@@ -21,7 +21,7 @@ from tui_agent.cli.place import workspace_for
 from tui_agent.errors import TuiAgentError
 from tui_agent.history import headline, net_changes, tally
 from tui_agent.interrupt import Interrupt
-from tui_agent.session.commands import expansion_of
+from tui_agent.session.commands import expansion_of, needs_a_front_end
 from tui_agent.session.project import Project
 from tui_agent.session.session import Session
 from tui_agent.text.decoding import decode
@@ -33,6 +33,8 @@ _MOST_INPUT_BYTES = 4 * MAX_MESSAGE_CHARS + 8  # more than this is surely over t
 def run(arguments: argparse.Namespace) -> int:
     if not (prompt := _prompt(arguments)):
         arguments.parser.error("give a prompt, as an argument or on standard input")
+    if needs_a_front_end(prompt.strip()):  # sent as text, it would seem to a script to have worked
+        arguments.parser.error(f"{prompt.strip()} is for the screen. See tui-agent --help")
     settings = load_settings(
         model=arguments.model, approve=arguments.approve, effort=arguments.effort
     )

@@ -236,7 +236,7 @@ def _why_refused(name: str, complaint: str) -> str:
 class Sandbox:
     def __init__(self, workspace: Workspace, unkept: Callable[[], Iterable[str]] = tuple) -> None:
         """`unkept` names the recorded paths that undo could not return. They are not writable."""
-        self._workspace, self._unkept = workspace, unkept
+        self._workspace, self.unkept = workspace, unkept
         self._lock = threading.RLock()
         self._opened: tuple[Backend, _PrivateFolder] | None = None
         self._git_answers: dict[tuple[str, str], tuple[object, bytes]] = {}
@@ -380,7 +380,7 @@ class Sandbox:
             raise OSError(f"There is no sandbox. {self.problem}")
         root = self._workspace.root
         readable = {os.path.realpath(root / path) for path in readable_secrets}
-        unkept = {str(root / path) for path in (() if read_only else self._unkept())}
+        unkept = {str(root / path) for path in (() if read_only else self.unkept())}
         if str(root) in unkept:
             raise OSError("Undo no longer covers commands here, so nothing was run. Try it again.")
         with self._lock:
@@ -544,6 +544,9 @@ class _Confined:
             return "git stash cannot write to .git here. To set your changes aside, use history."
         if not causes:
             return ""
+        large = () if self.read_only else self.sandbox.unkept()
+        if named := [path for path in large if path and os.path.basename(path) in ending]:
+            causes = [f"it keeps read-only what is too large for undo to keep: {_listed(named)}"]
         advice = (
             "In plan mode nothing runs outside it, so put this step in your plan."
             if self.read_only

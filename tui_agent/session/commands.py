@@ -143,6 +143,11 @@ def expansion_of(session: Session, message: str) -> str:
     return ""
 
 
+def needs_a_front_end(line: str) -> bool:
+    """Whether it is a bare command, such as `/undo`, that stands for no prompt."""
+    return line[:1] == "/" and line[1:] in COMMANDS.keys() - _PROMPTS.keys()
+
+
 def _sending(prompt: PromptCommand) -> SessionCommand:
     def send(session: Session, text: str) -> None:
         session.queue.put(f"/{prompt.name} {text}".strip(), expansion=prompt.run(text))

@@ -97,7 +97,8 @@ class Scopes:
         start, end = (point_after(self._conversation, number) for number in (one, other))
         changes = trees.changes_between(self._store, start, end)
         if not (own := [turn for number, turn in left.items() if number not in right]):
-            title = f"turns {min(right.keys() - left.keys(), default=other)} to {other}"
+            first = min(right.keys() - left.keys(), default=other)
+            title = f"turn {other}" if first == other else f"turns {first} to {other}"
             since = timeline.taken_back_since(self._store, end)
             return Scope(name, title, self._diffs(changes), start, end, taken_back=since)
         title, fork = f"attempt {one} against {other}", own[-1].checkpoints[0].effect_cursor

@@ -19,6 +19,7 @@ import time
 from collections.abc import Iterator
 from dataclasses import asdict, dataclass, replace
 from pathlib import Path
+from typing import Any
 
 import filelock
 
@@ -117,8 +118,11 @@ def _choose(usual: Path, root: Path, here: _Label) -> Path:
             return usual
         labels[usual] = _Label(here.root, 0, None, None)
 
-    def rank(folder: Path) -> tuple[bool, bool]:
-        return not labels[folder].is_at(root), labels[folder].root != here.root
+    def rank(folder: Path) -> tuple[bool, bool, bool]:
+        was = labels[folder]
+        # A mere look at a backup gives it a store, which must not displace the one with history.
+        is_blank = was.root != here.root and _query(folder, "SELECT 1 FROM turns LIMIT 1") == []
+        return is_blank, not was.is_at(root), was.root != here.root
 
     candidates = [
         f for f, was in labels.items() if here.root == was.root or here.inode == was.inode
@@ -185,12 +189,6 @@ def _compared(folder: Path, root: Path) -> list[bool]:
     """For some of the files that the store last saw, whether `root` has them unchanged."""
     sql = f"""SELECT path, hash FROM baseline
         WHERE kind = 'file' AND size BETWEEN 1 AND {MEGABYTE} ORDER BY hash LIMIT 40"""
-    try:
-        address = f"{(folder / DATABASE).absolute().as_uri()}?mode=rw"
-        with contextlib.closing(sqlite3.connect(address, uri=True)) as database:
-            files = database.execute(sql).fetchall()
-    except sqlite3.Error:
-        return []
     disk = Disk(root)
 
     def is_unchanged(path: bytes, content_hash: str) -> bool:
@@ -198,7 +196,17 @@ def _compared(folder: Path, root: Path) -> list[bool]:
             return disk.read(os.fsdecode(path), MEGABYTE).state.hash == content_hash
         return False
 
-    return list(itertools.starmap(is_unchanged, files))
+    return list(itertools.starmap(is_unchanged, _query(folder, sql) or ()))
+
+
+def _query(folder: Path, sql: str) -> list[Any] | None:
+    """Of a store that is not open. None if it cannot be read."""
+    address = f"{(folder / DATABASE).absolute().as_uri()}?mode=rw"
+    try:
+        with contextlib.closing(sqlite3.connect(address, uri=True)) as database:
+            return database.execute(sql).fetchall()
+    except sqlite3.Error:
+        return None
 
 
 def is_in_doubt(folder: Path) -> bool:
