@@ -382,3 +382,13 @@ def test_with_no_witness_the_model_learns_why_a_large_file_is_read_only(root, mo
             response = project.call("shell", command="echo 1 >> large.bin", context=context)
 
     assert "too large for undo to keep: large.bin" in response.text
+
+
+@needs_witness
+def test_a_write_that_the_sandbox_refused_is_not_named_as_uncovered(project):
+    project.save(".venv/lib/module.py", "x\n")
+    project.turn()
+    with sandboxed(project) as context:
+        project.call("shell", command="touch .venv/.lock; rm .venv/lib/module.py", context=context)
+
+    assert project.last_call().uncovered == ()

@@ -67,6 +67,13 @@ class _Logged(NamedTuple):
     message: str
 
 
+@functools.lru_cache(maxsize=4096)  # the same lines are read around every call
+def _logged(line: bytes) -> _Logged | None:
+    pattern = r"([0-9a-f]{40,64}) ([0-9a-f]{40,64}) [^\t]* (\d{1,20}) \S+\t?(.*)"
+    found = re.match(pattern, line.decode(errors="replace"))
+    return _Logged(found[1], found[2], int(found[3]), found[4]) if found else None
+
+
 def _bytes(folder: Path, *names: str) -> bytes:
     with contextlib.suppress(OSError, ValueError):
         status = os.stat(path := os.path.join(folder, *names))
@@ -188,10 +195,8 @@ class Repository:
                 entries |= table.logs.get(ref, {})
             yield from filter(None, map(entries.get, sorted(entries)))
             return
-        for line in reversed(_bytes(self._home_of(ref), "logs", ref).splitlines()):
-            pattern = r"([0-9a-f]{40,64}) ([0-9a-f]{40,64}) [^\t]* (\d{1,20}) \S+\t?(.*)"
-            if found := re.match(pattern, line.decode(errors="replace")):
-                yield _Logged(found[1], found[2], int(found[3]), found[4])
+        lines = _bytes(self._home_of(ref), "logs", ref).splitlines()
+        yield from filter(None, map(_logged, reversed(lines)))
 
     def moving_command(self) -> list[str]:
         """What moves it, given that git may have been told where it is."""

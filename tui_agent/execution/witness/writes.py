@@ -203,8 +203,11 @@ class Writes:
     def _touch(self, command: Followed, place: _Place) -> None:
         if place.path:
             self._ledger.announce(place.path, command, place.status)
-        elif place.uncovered_folder and not is_cache(place.seen_as.rpartition("/")[2]):
-            self._ledger.inside_uncovered(place.uncovered_folder, command)
+        elif place.uncovered_folder:
+            above, _, name = place.seen_as.rpartition("/")
+            is_futile = command.confined and os.statvfs(above).f_flag & os.ST_RDONLY
+            if not (is_futile or is_cache(name)):
+                self._ledger.inside_uncovered(place.uncovered_folder, command)
 
     def _open(self, command: Followed, place: _Place, flags: int) -> None:
         if status := place.status:

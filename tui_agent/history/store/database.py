@@ -195,6 +195,9 @@ class Store:
     def lock(self) -> Iterator[None]:
         """The workspace's lock, across threads and processes."""
         with self._thread_lock:
+            if self._process_lock.is_locked:  # by this thread, then; to take it again is slow
+                yield
+                return
             with self._explained():
                 self._process_lock.acquire(PATIENCE_SECONDS, poll_interval=0.001)
             try:
