@@ -28,8 +28,7 @@ from tui_agent.session.project import Project
 from tui_agent.session.session import Session
 from tui_agent.tools.base import Arguments, Tool, ToolRegistry
 from tui_agent.tools.call import ErrorCode, ToolError, ToolResponse, ToolStatus
-from tui_agent.tools.edit import EditTool
-from tui_agent.tools.multi_edit import MultiEditTool
+from tui_agent.tools.edit import EditTool, MultiEditTool
 from tui_agent.tools.read import ReadTool
 from tui_agent.tools.write import WriteTool
 from tui_agent.workspace.paths import StrPath, Workspace

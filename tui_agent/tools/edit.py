@@ -1,9 +1,12 @@
-"""The `edit` tool. It finds exactly the text to replace, or says why not."""
+"""The `edit` and `multi_edit` tools. They find exactly the text to replace, or say why not."""
 
 import re
 import unicodedata
 from collections.abc import Iterator, Sequence
 from itertools import islice, pairwise
+from typing import Annotated
+
+from msgspec import Meta
 
 from tui_agent.printable import counted
 from tui_agent.text.decoding import Edit, TextFile, applied, excerpt, narrowed
@@ -53,6 +56,27 @@ class EditTool(ChangingTool):
 
 def _invalid(message: str) -> ToolError:
     return ToolError(ErrorCode.INVALID_PARAM, message)
+
+
+class MultiEditArguments(Arguments):
+    path: str
+    edits: Annotated[list[Replacement], Meta(min_length=1)]
+    file_mtime_ms: int | None = None
+
+
+class MultiEditTool(ChangingTool):
+    name = "multi_edit"
+    description = (
+        "Several edits to one file. Each matches the original text, without overlap. "
+        "All apply or none."
+    )
+    arguments_type = MultiEditArguments
+
+    def draft(
+        self, arguments: MultiEditArguments, target: Target, found: Reading
+    ) -> tuple[bytes, ToolResponse]:
+        self.require_regular(target, found)
+        return edited(target, found, arguments.edits, num_edits=len(arguments.edits))
 
 
 def edited(

@@ -5,6 +5,7 @@ from __future__ import annotations
 import argparse
 import json
 import os
+import shutil
 import socket
 import statistics
 import subprocess
@@ -16,7 +17,7 @@ from pathlib import Path
 import psutil
 
 from tests.benchmarks.race import goals
-from tests.benchmarks.race.contenders import CONTENDERS, PEERS
+from tests.benchmarks.race.contenders import CONTENDERS, NEEDS, PEERS
 from tests.benchmarks.race.events import EVENTS, DidNotFinish, Lane, takes_part, warm_up
 
 
@@ -85,6 +86,11 @@ def main() -> int:
     parser.add_argument("--json", type=Path, help="write every sample to this file")
     args = parser.parse_args()
     args.contenders = args.contenders or list(goals.NEEDED)
+    needed = ("unshare", "ip", "git", "bwrap", "socat", "npm", *NEEDS)
+    if missing := [program for program in needed if not shutil.which(program)]:
+        parser.error(f"it needs {', '.join(missing)}")
+    if int(subprocess.check_output(["node", "--version"])[1:].partition(b".")[0]) < 22:
+        parser.error("it needs Node.js 22 or later")
     for name in args.contenders:
         if name not in CONTENDERS:
             parser.error(f"there is no contender named {name}")

@@ -19,6 +19,10 @@ from tests.benchmarks.race.model_server import MODEL, Json, Reply, ToolCall
 
 PEERS = Path(os.environ.get("RACE_PEERS") or Path.home() / ".cache/tui-race-peers").resolve()
 CONTEXT = 1_000_000
+# What the peers need besides the system's own programs.
+NEEDS = ("node", "rg", "fd")
+_FOLDERS = dict.fromkeys(os.path.dirname(at) for at in map(shutil.which, NEEDS) if at)
+SEARCH_PATH = os.pathsep.join([*_FOLDERS, os.defpath])
 
 
 @dataclass(frozen=True)
@@ -46,7 +50,9 @@ def _call(tool: str, **arguments: object) -> Reply:
 
 
 def _pip(folder: str, requirement: str) -> str:
-    return f"python3.12 -m venv {folder} && {folder}/bin/pip install {requirement}"
+    return (
+        f"uv venv -p 3.12 {folder} && uv pip install --compile-bytecode -p {folder} {requirement}"
+    )
 
 
 def _tui_agent(url: str, home: Path, workspace: Path) -> Setup:

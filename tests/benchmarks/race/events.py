@@ -15,7 +15,7 @@ from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 
-from tests.benchmarks.race.contenders import CONTENDERS, PEERS, SANDBOXED
+from tests.benchmarks.race.contenders import CONTENDERS, SANDBOXED, SEARCH_PATH
 from tests.benchmarks.race.fixtures import TARGET, markdown, repository, revision
 from tests.benchmarks.race.model_server import ModelServer, Reply
 from tests.benchmarks.race.terminal import GLYPHS, Terminal, tree_cpu, tree_pss_mib
@@ -49,7 +49,7 @@ class Session:
             (home / name).parent.mkdir(parents=True, exist_ok=True)
             (home / name).write_text(text)
         env = {
-            "PATH": f"{PEERS / 'node/bin'}{os.pathsep}{os.defpath}",
+            "PATH": SEARCH_PATH,
             "HOME": str(home),
             "TMPDIR": str(home / "tmp"),
             "SHELL": shutil.which("bash") or "sh",
