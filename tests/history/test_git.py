@@ -2,11 +2,13 @@
 
 import shutil
 import subprocess
+from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
+from tests.support.commands import WAIT, go_on, needs_witness, paused, sandboxed
 from tests.support.git import git_identity, user_runs  # noqa: F401
-from tests.support.project import Project, numbered, save, tree
+from tests.support.project import Project, numbered, save, tree, wait_for
 from tui_agent import ConflictError
 from tui_agent.workspace.git import Repository
 
@@ -417,3 +419,70 @@ def test_damage_to_gits_files_stops_no_write_and_no_undo(repo, root, name):
     repo.write("b.txt", "agent\n")
     repo.undo.undo()
     assert repo.text("a.txt") == numbered()
+
+
+@pytest.mark.parametrize("command", ["merge", "cherry-pick"])
+def test_a_conflict_that_the_agent_settled_and_committed_goes_back_with_head(repo, root, command):
+    user_runs(root, DIVERGE)
+    before = repo.tree(), user_runs(root, "git log")
+    repo.turn()
+    repo.call("shell", command=f"git {command} feature")
+    repo.shell("echo both > a.txt")
+    repo.shell("git commit -qam merged")
+
+    sets_right_and_undoes(repo)
+    assert (repo.tree(), user_runs(root, "git log"), status(root)) == (*before, "")
+
+
+@pytest.mark.parametrize("command", ["merge", "cherry-pick"])
+def test_the_offered_abort_works_though_a_merged_file_was_edited_since(repo, root, command):
+    user_runs(root, DIVERGE)
+    before = repo.tree()
+    repo.turn()
+    repo.call("shell", command=f"git {command} feature")
+    repo.shell("echo more >> b.txt")
+
+    sets_right_and_undoes(repo)
+    assert (repo.tree(), status(root)) == (before, "")
+
+
+@needs_witness
+@pytest.mark.parametrize(
+    ("mine", "confined"),
+    [
+        ("git merge -q feature", False),
+        ("git merge -q feature", True),
+        ("git switch -q feature", True),
+        ("git stash pop -q", True),
+    ],
+)
+def test_my_own_git_during_a_command_is_not_the_turns(repo, root, mine, confined):
+    ahead = (
+        "git switch -qc feature; echo new > b.txt; git add -A; git commit -qm b; git switch -q -"
+    )
+    user_runs(root, f"{ahead}; echo mine > c.txt; git stash -qu")
+    repo.turn()
+    with (
+        sandboxed(repo) as context,
+        paused(repo, "echo agent >> a.txt", context=context if confined else None),
+    ):
+        user_runs(root, mine)
+
+    assert not repo.undo.undo().plan.git_command and repo.text("a.txt") == numbered()
+
+
+def test_what_i_save_during_an_unwitnessed_commit_stays(repo, root, monkeypatch):
+    monkeypatch.setenv("TUI_AGENT_WITNESS", "off")
+    save(root, ".git/hooks/pre-commit", f"#!/bin/sh\necho tidy >> a.txt; {WAIT.format(1)}\n")
+    (root / ".git/hooks/pre-commit").chmod(0o755)
+    repo.turn()
+    repo.edit("a.txt", "line 3\n", "agent\n")
+    with ThreadPoolExecutor(1) as pool:
+        running = pool.submit(repo.shell, "git add a.txt && git commit -qm work")
+        wait_for((root / ".cache/at-1").exists)
+        save(root, "mine.txt", "mine\n")
+        go_on(repo, 1)
+        running.result()
+
+    repo.undo.undo()
+    assert (repo.text("a.txt"), repo.text("mine.txt")) == (numbered(), "mine\n")

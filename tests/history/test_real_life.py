@@ -2,15 +2,18 @@
 
 import contextlib
 import os
+import shlex
 import shutil
+import sqlite3
 import struct
 import subprocess
 import sys
 
 import pytest
 
+from tests.support.commands import WAIT, needs_witness
 from tests.support.git import user_runs
-from tests.support.project import Project, numbered, save
+from tests.support.project import Project, numbered, save, wait_for
 from tui_agent.history.undo.plan import Choice
 from tui_agent.workspace.coverage import Budgets
 
@@ -285,3 +288,45 @@ def test_a_write_600_folders_deep_is_undone_and_redone(project, root):
     project.undo.redo()
     assert project.text(path) == "agent\n"
     project.undo.undo()
+
+
+def database(sql, *, killed=False):
+    ending = "os._exit(0)" if killed else "db.close()"
+    script = (
+        f"import os, sqlite3; db = sqlite3.connect('app.db'); db.executescript({sql!r}); {ending}"
+    )
+    return [sys.executable, "-c", script]
+
+
+def test_a_database_stays_while_its_journal_holds_my_later_writes(project, root):
+    start = "PRAGMA journal_mode = wal; CREATE TABLE t(x)"
+    subprocess.run(database(start), cwd=root, check=True)
+    project.turn()
+    project.shell(shlex.join(database("CREATE INDEX i ON t(x)")))
+    subprocess.run(database("INSERT INTO t VALUES (1)", killed=True), cwd=root, check=True)
+
+    assert "app.db-wal" in project.undo.undo().left["app.db"]
+    with contextlib.closing(sqlite3.connect(root / "app.db")) as db:
+        assert db.execute("PRAGMA integrity_check").fetchall() == [("ok",)]
+        assert db.execute("SELECT x FROM t").fetchall() == [(1,)]
+
+
+def test_a_database_goes_back_together_with_the_journal_that_the_command_left(project, root):
+    subprocess.run(database("PRAGMA journal_mode = wal; CREATE TABLE t(x)"), cwd=root, check=True)
+    before = project.tree()
+    project.turn()
+    sql = "CREATE INDEX i ON t(x); PRAGMA wal_checkpoint; INSERT INTO t VALUES (1)"
+    project.shell(shlex.join(database(sql, killed=True)))
+
+    project.undo.undo()
+    assert project.tree() == before
+
+
+@needs_witness
+def test_a_job_that_is_still_running_is_named(project, root):
+    project.turn()
+    project.call("shell", command=f"echo 1 > log; {WAIT.format(1)}", background=True)
+    wait_for((root / ".cache/at-1").exists)
+
+    (remark,) = project.undo.undo().remarks
+    assert "still running" in remark and "echo 1 > log" in remark

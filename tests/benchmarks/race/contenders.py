@@ -50,9 +50,8 @@ def _call(tool: str, **arguments: object) -> Reply:
 
 
 def _pip(folder: str, requirement: str) -> str:
-    return (
-        f"uv venv -p 3.12 {folder} && uv pip install --compile-bytecode -p {folder} {requirement}"
-    )
+    install = f"uv pip install --compile-bytecode -p {folder} {requirement}"
+    return f"uv venv --clear -p 3.12 {folder} && {install}"
 
 
 def _tui_agent(url: str, home: Path, workspace: Path) -> Setup:

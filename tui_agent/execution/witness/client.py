@@ -34,6 +34,10 @@ _SELF_CONTAINED = frozenset(
         *("ruff", "black", "isort", "prettier", "tsc", "gofmt", "rustfmt", "clang-format"),
     }
 )
+_COMMITTING = {
+    ("git", verb) for verb in ("add", "commit", "push", "fetch", "tag", "status", "log", "diff")
+}
+_PASSIVE = ("cd", "echo", "head", "tail")
 _RETRY_SECONDS = 60
 _failure = (0.0, "")  # until when it is not tried again, and why
 
@@ -122,19 +126,25 @@ class CommandWitness:
 
     def __init__(self, command: str, *, confined: bool) -> None:
         self.is_over = False
-        self._command, self._confined = command, confined
+        self._command, self.confined = command, confined
         self._line: Channel | None = None
         self._may_drop_privileges = confined
         self._has_failed = False
 
-    def follow(self, store: Store, terms: Terms) -> bool:
-        if problem() or (not self._confined and _BEYOND_SIGHT.search(self._command)):
+    def only_commits(self) -> bool:
+        line = parse(self._command)
+        if line is None or line.writes:
             return False
-        if sys.platform == "linux" and not self._confined:
+        return all(p.words[:2] in _COMMITTING or p.words[0] in _PASSIVE for p in line.parts)
+
+    def follow(self, store: Store, terms: Terms) -> bool:
+        if problem() or (not self.confined and _BEYOND_SIGHT.search(self._command)):
+            return False
+        if sys.platform == "linux" and not self.confined:
             self._may_drop_privileges = os.geteuid() == 0 or _needs_no_new_rights(self._command)
         try:
             self._line = summon(store)
-            self._line.ask("follow", tuple(terms), self._confined)
+            self._line.ask("follow", tuple(terms), self.confined)
         except OSError as error:
             self._fail(error)
         return self._line is not None
@@ -163,14 +173,14 @@ class CommandWitness:
                 raise
             finally:
                 os.close(listener)
-        elif self._has_failed and self._confined:
+        elif self._has_failed and self.confined:
             # Its sandbox was laid out in the trust that large files would be kept.
             raise OSError(f"The witness failed ({problem()}). Nothing was run; try again.")
 
     def refusals(self) -> list[str]:
         """The paths that it was not allowed to destroy."""
         with contextlib.suppress(OSError):
-            if self._line and self._confined:
+            if self._line and self.confined:
                 return list(self._line.ask("refused"))
         return []
 

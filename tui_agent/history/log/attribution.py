@@ -51,9 +51,17 @@ class Blame:
     """Show it what left a path before what arrived at a new one, so that it can tell moves."""
 
     def __init__(
-        self, store: Store, evidence: Evidence, finishing: int | None = None, *, knows: bool = True
+        self,
+        store: Store,
+        evidence: Evidence,
+        finishing: int | None = None,
+        *,
+        knows: bool = True,
+        only_commits: bool = False,
     ) -> None:
-        """`knows` is false if commands have run that nobody observed."""
+        """`knows` is false if commands have run that nobody observed. `only_commits` is of the
+        finishing one, which then writes no file but through git's hooks."""
+        self._only_commits = only_commits
         self.by_user: list[str] = []
         self.arrivals: dict[str, str] = {}  # changed paths that exist, by `identity`
         self._store, self._evidence, self._finishing = store, evidence, finishing
@@ -133,9 +141,17 @@ class Blame:
     def _author(self, writer: int, suspect: _Author, leg: Difference) -> _Author:
         if abs(writer) in self._since:
             return _Author(Origin.WITNESSED if writer > 0 else Origin.UNATTRIBUTED, abs(writer))
-        if suspect.origin is Origin.OBSERVED and self._is_in_use(leg):
+        if suspect.origin is Origin.OBSERVED and (
+            self._is_in_use(leg) or (self._only_commits and not self._is_the_agents(leg.path))
+        ):
             return _Author(Origin.UNATTRIBUTED, suspect.call)
         return suspect
+
+    def _is_the_agents(self, path: str) -> bool:
+        """Whether a call made the path's latest change, which a hook may well have tidied."""
+        sql = """SELECT call FROM effects JOIN operations o ON o.id = operation
+            WHERE path = ? ORDER BY operation DESC LIMIT 1"""
+        return self._store.value(sql, os.fsencode(path)) is not None
 
     def _is_in_use(self, leg: Difference) -> bool:
         """Whether the user has been editing it, or a program that is still running writes it."""

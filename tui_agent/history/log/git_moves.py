@@ -44,14 +44,20 @@ def _known_repositories(store: Store) -> set[str]:
 
 
 @contextlib.contextmanager
-def around(store: Store, call: int) -> Iterator[None]:
-    """The baseline must be up to date at both ends, as it names the nested repositories."""
+def around(store: Store, call: int, *, confined: bool = False) -> Iterator[None]:
+    """The baseline must be up to date at both ends, as it names the nested repositories.
+
+    A `confined` call cannot write to one that exists, so whatever moves meanwhile is the user's.
+    """
     before = _positions(store, _known_repositories(store))
-    branches = {at: repository_at(store, at).branches() for at in before if before[at]}
+    fixed = {at: position for at, position in before.items() if position and confined}
+    movable = [at for at in before if before[at] and at not in fixed]
+    branches = {at: repository_at(store, at).branches() for at in movable}
     try:
         yield
     finally:
-        after = _positions(store, _known_repositories(store) | before.keys())
+        after = _positions(store, (_known_repositories(store) | before.keys()) - fixed.keys())
+        after |= fixed
         for at, old in branches.items():
             if (then := before[at]) and (now := after[at]):
                 new = repository_at(store, at).branches()

@@ -34,6 +34,10 @@ class Witness(Protocol):
     """One command's witness, as history sees it."""
 
     is_over: bool  # the command is known to have left nothing running
+    confined: bool  # it runs in the sandbox
+
+    def only_commits(self) -> bool:
+        """Whether it is git at work on its own data, so that only a hook could write a file."""
 
     def follow(self, store: Store, terms: Terms) -> bool:
         """Vouch for the call until `close`. False if that cannot be done."""
@@ -185,14 +189,26 @@ class Recorder:
             self._looking.join()
 
     def _catch_up(
-        self, finishing: int | None = None, *, walk: bool = False, knows: bool = True
+        self,
+        finishing: int | None = None,
+        *,
+        walk: bool = False,
+        knows: bool = True,
+        only_commits: bool = False,
     ) -> Scan:
         assert self._watcher is not None
         with self._scanning, self._walks.one() if walk else contextlib.nullcontext():
             jobs = list(self._jobs)
             touched = self._watcher.take() | ({""} if walk else set())
             try:
-                scan = Scan(self._store, self._budgets, self._stored_bytes, finishing, knows=knows)
+                scan = Scan(
+                    self._store,
+                    self._budgets,
+                    self._stored_bytes,
+                    finishing,
+                    knows=knows,
+                    only_commits=only_commits,
+                )
                 scan.run(touched)
             except BaseException:
                 self._watcher.put_back(touched)
@@ -260,11 +276,16 @@ class Recorder:
         store, since_ns = self._store, time.time_ns()
         # At both ends or neither, or the command would be blamed for what was missed before it.
         walk = watcher.MISSES_SOME and self._walks.is_due
+        confined = witness is not None and witness.confined
+        only_commits = witness.only_commits if witness else bool
         if self._may_be_misspelled():
             walk, witness = True, None
         problem = self._prepare_for_command(walk)
         folder = store.workspace.working_dir
-        with git_moves.around(store, call), consumed.watching(store, call, folder):
+        with (
+            git_moves.around(store, call, confined=confined),
+            consumed.watching(store, call, folder),
+        ):
             if problem:
                 baseline.give_up_on(store, [call], problem)
                 try:
@@ -281,7 +302,7 @@ class Recorder:
                 try:
                     yield
                 finally:
-                    self._finish(call, witness, walk)
+                    self._finish(call, witness, walk, only_commits=not witness and only_commits())
             finally:
                 if witness and call not in self._jobs:
                     witness.close()
@@ -315,9 +336,11 @@ class Recorder:
         self._regain_coverage()
         return self.coverage.problem or self._problem_in(catch_up)
 
-    def _finish(self, call: int, witness: Witness | None, walk: bool) -> None:
+    def _finish(
+        self, call: int, witness: Witness | None, walk: bool, *, only_commits: bool
+    ) -> None:
         def catch_up() -> None:
-            running = self._catch_up(call, walk=walk).still_running
+            running = self._catch_up(call, walk=walk, only_commits=only_commits).still_running
             if witness and not witness.is_over and call in running:
                 self._jobs[call] = witness
 

@@ -60,6 +60,7 @@ class Scan:
         finishing: int | None = None,
         *,
         knows: bool = True,
+        only_commits: bool = False,
     ) -> None:
         self.stored_bytes = stored_bytes
         self.still_running: Collection[int] = ()  # witnessed calls that may yet write
@@ -70,7 +71,9 @@ class Scan:
         self._was_or_is_skipped: dict[str, bool] = {}
         self._is_open = {"": True}  # folders that are real and covered, as all above them are
         self._evidence = Evidence(store.folder, store.workspace.root)
-        self._blame = Blame(store, self._evidence, finishing, knows=knows)
+        self._blame = Blame(
+            store, self._evidence, finishing, knows=knows, only_commits=only_commits
+        )
         self._took_large_files: set[int] = set()  # calls
         self._could_give_way: list[tuple[str, int]] | None = None  # the largest last
         self._giving_way_bytes = 0

@@ -1,20 +1,29 @@
 """Why a file stays as it is unless the user picks it, and what to mind once it is back."""
 
+import contextlib
 import os
+import stat
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 
+from tui_agent.history.log import baseline
 from tui_agent.history.log.records import FileEffect, Origin, ToolCallRecord
+from tui_agent.history.log.words import headline
 from tui_agent.history.observe.consumed import command_of
 from tui_agent.history.store.database import Store
 from tui_agent.history.undo.plan import PlannedFile, listed
 from tui_agent.text.versions import Kind
 from tui_agent.workspace.disk import Disk
+from tui_agent.workspace.evidence import Evidence
 from tui_agent.workspace.paths import ancestors
 from tui_agent.workspace.system import writers, writers_of_deleted
 
 MAY_BE_YOURS = "it may be your own change"
 REVERTED = "you reverted an earlier turn's change to it"
+_JOURNAL_STARTS = (
+    b"\x37\x7f\x06",
+    b"\xd9\xd5\x05",
+)  # a write-ahead log's, and a rollback journal's
 
 
 def held_open(store: Store, files: Sequence[PlannedFile]) -> dict[str, str]:
@@ -24,6 +33,41 @@ def held_open(store: Store, files: Sequence[PlannedFile]) -> dict[str, str]:
         disk.absolute(file.path): file.path for file in files if file.current.kind is Kind.FILE
     }
     return {paths[at]: f"{who} has it open for writing" for at, who in writers(list(paths)).items()}
+
+
+def parted_from_journal(store: Store, files: Sequence[PlannedFile]) -> dict[str, str]:
+    """A SQLite database and its journal are one: either is corrupt beside another's version."""
+    disk, planned = Disk(store.workspace.root), {file.path: file for file in files}
+    reasons: dict[str, str] = {}
+    for path, file in planned.items():
+        for journal in (f"{path}-wal", f"{path}-journal") if file.current.hash else ():
+            own = planned.get(journal)
+            if own and not (own.conflict or file.conflict):
+                continue
+            if own or _is_live_journal(disk, journal):
+                names = planned.keys() & {path, journal, f"{path}-shm"}
+                reason = f"{path} has been written since, and only makes sense with {journal}"
+                reasons |= dict.fromkeys(names, reason)
+    return reasons
+
+
+def _is_live_journal(disk: Disk, path: str) -> bool:
+    with contextlib.suppress(OSError):
+        if (status := disk.status(path)) and stat.S_ISREG(status.st_mode):
+            with open(disk.absolute(path), "rb") as file:
+                return file.read(3) in _JOURNAL_STARTS
+    return False
+
+
+def still_running(store: Store, calls: Sequence[ToolCallRecord]) -> list[str]:
+    with Evidence(store.folder, store.workspace.root) as evidence:
+        if baseline.open_commands(store):
+            evidence.refresh()
+    return [
+        f"The job `{headline(call.summary, 60)}` is still running, and may write again."
+        for call in calls
+        if call.id in evidence.report.running
+    ]
 
 
 def to_restart(store: Store, files: Sequence[PlannedFile]) -> list[str]:

@@ -406,6 +406,8 @@ class UndoManager:
     ) -> Plan:
         """With what it would mean beyond the files. `calls` is None if these were picked."""
         store = self._store
+        parted = cautions.parted_from_journal(store, plan.files)
+        plan = replace(plan, files=_cautioned(plan.files, parted))
         if calls is None:
             ids = {effect.id for effect in effects}
             every = (call for turn in turns for call in turn.calls)
@@ -414,7 +416,8 @@ class UndoManager:
             reasons = cautions.held_open(store, plan.files) | cautions.only_copies(store, calls)
             files = _cautioned(plan.files, reasons)
             plan = replace(plan, files=files, not_covered=_not_covered(store, calls))
-        plan = replace(plan, notes=(*plan.notes, *cautions.to_restart(store, plan.files)))
+        running = cautions.to_restart(store, plan.files) + cautions.still_running(store, calls)
+        plan = replace(plan, notes=(*plan.notes, *running))
         moves = git_moves.of(store, [call.id for call in calls], [each.id for each in take_backs])
         git = git_concerns(store, moves, calls, effects, plan.files)
         return replace(plan, git=git, whose=self._whose(turns))
@@ -447,7 +450,8 @@ class UndoManager:
         return None
 
     def _undo_latest_files(self) -> Plan:
-        awaiting = (t for t in reversed(self.turns()) if any(e.awaits_undo for e in t.file_effects))
+        turns = self.turns()[::-1]
+        awaiting = (t for t in turns if any(e.awaits_undo for e in t.file_effects))
         for turn in awaiting:
             plan = self._undo_files(turn, f"Undo the files of turn {turn.id}")
             if plan.files or plan.marks or plan.git_stops:
@@ -456,7 +460,9 @@ class UndoManager:
                 # Going on unasked would take back a turn that the user may not have in mind.
                 hints = (f"For the turn before, use `revert {each.id}`." for each in awaiting)
                 return replace(plan, notes=(*plan.notes, *islice(hints, 1)))
-        raise NothingToDo("No turn has file changes left to undo.")
+        kept = [t.id for t in turns if any(e.standing is Standing.KEPT for e in t.file_effects)]
+        hint = f" What an undo left of turn {kept[0]} goes with `revert {kept[0]}`." if kept else ""
+        raise NothingToDo(f"No turn has file changes left to undo.{hint}")
 
     def _elsewhere(self) -> str:
         """Where an earlier conversation's latest turn is, to end a sentence."""

@@ -203,7 +203,7 @@ class _Story:
                 "Taking it back can bring its conflict markers back into the files."
             )
             return self._stop(reason, afterwards="")
-        if now.commit != then.commit and self._head_brought_files(calls):
+        if now.commit != then.commit and self._head_brought_files(then, left, calls):
             reason = (
                 f"Git's HEAD went from {then.head} to {left.head} and brought these files. "
                 "Alone, they would look like your own change against it."
@@ -222,6 +222,8 @@ class _Story:
         if repository.index is None:  # so nobody can tell what an abort would discard
             return self._stop(f"{reason} Abort it first.", afterwards=after)
         command = self._git(now.unfinished, "--abort")
+        if now.unfinished != "rebase" and (edited := self._edited_since_staged(now)):
+            command = f"{self._on_paths(['add', '-u'], edited)} && {command}"  # or git refuses
         # Once our files are back in place, they could stand in the way of a switch.
         if (repository.rebased_branch() or now.branch) != then.branch:
             command = " && ".join(filter(None, [command, self._switch_to(then)]))
@@ -241,6 +243,15 @@ class _Story:
         stop = replace(self._stop(reason, command, after), merged=merged & self.files.keys())
         differing = self._uncommitted(then.commit, self._ours(at_risk))
         return self._discarding(stop, differing, self.files, calls)
+
+    def _edited_since_staged(self, now: Position) -> list[str]:
+        repository = self._repository
+        disk, staged = Disk(repository.top), repository.staged(now.commit)
+        return [
+            name
+            for name in sorted(staged.keys() & repository.touched())
+            if staged[name] and staged[name] not in repository.names_for(disk.read(name).data)
+        ]
 
     def _discarding(
         self,
@@ -326,17 +337,26 @@ class _Story:
     def _restash(self, entries: list[tuple[str, str]]) -> str:
         return " && ".join(self._git("stash", "store", "-m", text, at) for at, text in entries)
 
-    def _head_brought_files(self, calls: Sequence[ToolCallRecord]) -> bool:
-        jumps = {
-            move.call
-            for move in self._moves
-            if move.before and move.after and move.before.commit != move.after.commit
-            if move.after.last_jump is None or move.after.last_jump != move.before.last_jump
-        }
-        return any(
-            effect.path in self.files and effect.standing is not Standing.UNDONE
-            for effect in self._effects_of(calls, jumps)
+    def _head_brought_files(
+        self, then: Position, left: Position, calls: Sequence[ToolCallRecord]
+    ) -> bool:
+        bringers: set[int | None] = set()
+        beginner = None  # of a merge or the like, whose files come before its commit does
+        for move in self._moves:
+            if (old := move.before) and (new := move.after):
+                beginner = move.call if new.unfinished and not old.unfinished else beginner
+                has_jumped = new.last_jump is None or new.last_jump != old.last_jump
+                if old.commit != new.commit and has_jumped:
+                    bringers |= {move.call, beginner if old.unfinished else None}
+        effects = self._effects_of(calls, bringers)
+        names = self._names(
+            e.path for e in effects if e.path in self.files and e.standing is not Standing.UNDONE
         )
+        if not names:
+            return False
+        # Someone else may have moved HEAD while the call wrote other files.
+        was, became = (self._repository.committed(at.commit, names) for at in (then, left))
+        return not became or any(was.get(name) != became.get(name) for name in names)
 
     def _way_back(self, then: Position, left: Position, now: Position) -> tuple[str | None, str]:
         """The command, if there is a safe one, and what else to say."""
@@ -420,8 +440,11 @@ class _Story:
                 yield self._note(f"The branch {name} stays at {new[:8]}.")
 
     def _unstage(self, names: Sequence[str]) -> str:
+        return self._on_paths(["reset", "-q"], names)
+
+    def _on_paths(self, words: Sequence[str], names: Sequence[str]) -> str:
         literal = ["--literal-pathspecs"] * any(set(name) & set("*?[:\\") for name in names)
-        return self._git(*literal, "reset", "-q", "--", *names)
+        return self._git(*literal, *words, "--", *names)
 
     def _staged(self, now: Position) -> dict[str, str | None]:
         """Files and submodules of which the index holds a version that is going, with that."""
