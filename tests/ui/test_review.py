@@ -224,3 +224,76 @@ async def test_a_hunk_is_taken_from_the_attempt_that_i_rewound(story, open_app):
         await user.sees(lambda: "def add(a,b):\n    return a + b" in story.text("app.py"))
         await user.presses("x")
         await user.sees("attempt 4 against 3")
+
+
+@pytest.fixture
+def new_file(project, server):
+    """Ten lines that the agent wrote."""
+    project.turn()
+    project.shell("seq 10 | sed 's/.*/row &./' > new.txt")
+    project.conversation.release()
+    return project
+
+
+async def is_watched(user):
+    await user.sees(lambda: user.app.driver.session.project.recorder.coverage.progress is None)
+
+
+async def changes(user, project, old, new):
+    view, text = user.main.query_one("ReviewView"), project.text("new.txt").replace(old, new)
+    await is_watched(user)
+    project.save("new.txt", text)
+    await user.sees(lambda: view.diff and view.diff.new == text.encode())
+    await user.sees("row 9.")
+
+
+@pytest.mark.parametrize("beside", ["row 1.\n", "row 10.\n"])
+async def test_a_selection_follows_its_lines_through_a_save(new_file, open_app, beside):
+    async with open_app(latest=True) as user:
+        await opens(user)
+        await user.presses(*"jjjvj")
+        await changes(user, new_file, beside, beside + "mine\n")
+        await user.sees(lambda: "▶" in user.line_with("row 5."))
+        wanted = new_file.text("new.txt").replace("row 4.\nrow 5.\n", "")
+        await user.presses("r")
+        await user.sees(lambda: new_file.text("new.txt") == wanted)
+
+
+async def test_the_cursor_and_a_comment_being_typed_follow_their_line(new_file, open_app):
+    async with open_app(latest=True) as user:
+        await opens(user)
+        await user.presses(*"jjjcwhy")
+        await changes(user, new_file, "row 1.\n", "mine\nrow 1.\n")
+        await user.sees("mine")
+        assert user.find("why")[1] == user.find("row 4.")[1] + 1
+
+
+@pytest.mark.parametrize(
+    ("keys", "old", "new"),
+    [("jjjvj", "row 4.\n", ""), ("jjjvj", "row 5.", "between\nrow 5."), ("jjj", "row 4.\n", "")],
+)
+async def test_a_revert_is_refused_once_if_its_lines_have_changed(
+    new_file, open_app, keys, old, new
+):
+    async with open_app(latest=True) as user:
+        await opens(user)
+        await user.presses(*keys)
+        await changes(user, new_file, old, new)
+        await changes(user, new_file, "row 10.\n", "row 10.\nmine\n")
+        saved = new_file.text("new.txt")
+        await user.presses("r")
+        await user.is_told("new.txt changed under the")
+        assert new_file.text("new.txt") == saved
+        await user.presses("r")
+        await user.sees(lambda: "row" not in new_file.text("new.txt"))
+
+
+async def test_a_revert_does_not_fall_on_the_next_file_when_mine_leaves(story, open_app):
+    async with open_app(latest=True) as user:
+        await opens(user)
+        await is_watched(user)
+        story.save("app.py", CODE)
+        await user.no_longer_sees("TIMEOUT")
+        await user.presses("r")
+        await user.is_told("app.py changed under the cursor")
+        assert "three" in story.text("notes.txt")

@@ -240,6 +240,7 @@ class ReviewPane(Widget):
                 path = earlier.paths[cursor] if earlier.count else ""
                 first = document.paths.index(path) if path in document.paths else cursor
                 document.open(2 * rows, max(0, first - 1))
+                document.open(rows, first)  # however long the file above it is
                 return document
 
             document = await asyncio.to_thread(read)
@@ -322,6 +323,8 @@ class ReviewPane(Widget):
                 self._pick(document.paths[item])
             case "revert_file" if document.count:
                 self._revert(lambda: review.revert_lines(document.scope, document.file(item), None))
+            case "revert" | "take" | "pick" if why := self.view.take_doubt():
+                self._host.say(why, "warning")
             case "revert" | "take" | "pick" if outline:
                 self._act_on(document, outline, intent, *self.view.take_target())
             case "prompt" if outline:

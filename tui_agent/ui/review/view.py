@@ -18,6 +18,7 @@ from tui_agent.ui.diff.outline import DiffOutline
 from tui_agent.ui.diff.view import DiffView
 from tui_agent.ui.keys import CLOSE_SEARCH, DIFF_KEYS, asking_key, key
 from tui_agent.ui.review.document import ReviewDocument, ReviewOutline
+from tui_agent.ui.review.following import followed
 
 REVIEW_KEYS = (
     key("enter", "review.keep_comment", "Keep", "Keep the comment. Empty, it goes.", show=True),
@@ -124,6 +125,7 @@ class ReviewView(DiffView):
         self._opened: set[str] = set()  # viewed, but shown all the same
         self._selected_from: tuple[DiffOutline, int] | None = None
         self._draft: Draft | None = None
+        self._doubt: tuple[str, str] | None = None  # the path where the place was lost, and why
 
     @property
     def review(self) -> ReviewDocument | None:
@@ -136,6 +138,7 @@ class ReviewView(DiffView):
 
     def begin(self, document: ReviewDocument, first: int) -> None:
         self.picks, self._opened, self._selected_from, self._draft = {}, set(), None, None
+        self._doubt = None
         self.display_document(document)
         self.go_to_file(first)
 
@@ -143,7 +146,13 @@ class ReviewView(DiffView):
         """Show a later state of the same scope, keeping the reader's place."""
         earlier, was, part, y = self.review, self.outline, self.cursor_part, self.cursor_row
         path = earlier.paths[self.cursor or 0] if earlier and earlier.count else ""
-        selected_from, self._selected_from = self._selected_from, None
+        anchor = self._selected_from[1] if self._selected_from else None
+        moves_on = moves_on and anchor is None and not self._draft
+        doubt, self._selected_from = self._doubt, None
+        what = "cursor" if anchor is None else "selection"
+        why = f"{path} changed under the {what}, so nothing was done. Look, and choose again."
+        if was and not moves_on:
+            self._doubt = path, why  # until its lines are found
         self.display_document(document)
         if not document.count:
             return
@@ -151,21 +160,38 @@ class ReviewView(DiffView):
         item = document.paths.index(path) if path in document.paths else next(places, -1)
         if document.paths[item] != path or was is None:
             self.go_to_file(item % document.count)
+            self.invalidate()
+            if self._doubt and self._doubt[0] not in document.paths:
+                self._doubt = document.paths[item], self._doubt[1]
             return
 
         def arrive() -> None:
             now = self.outline_of(item)
-            if now is was:
-                self._selected_from = selected_from
-            elif now and moves_on and now.changes.diff != was.changes.diff:
+            if not isinstance(now, ReviewOutline):
+                self.go_to_file(item)
+                return
+            if moves_on and now.changes.diff != was.changes.diff:
                 self._move_on(item, was, part)
                 return
-            there = part if now is was or not now else _counterpart(was, part, now)
-            self.viewport.place(Position(item, min(there, self.part_count(item) - 1)), y or 0)
-            self.move_cursor(item, min(there, self.part_count(item) - 1))
+            there, start, is_same = followed(was, now, part, anchor)
+            if is_same:
+                self._doubt = doubt
+                self._selected_from = None if start is None else (now, start)
+            there = min(there, self.part_count(item) - 1)
+            self.move_cursor(item, there, scroll=False)
+            self.invalidate()  # a draft is laid out under the cursor
+            self.viewport.place(Position(item, there), y or 0)
+            self.move_cursor(item, there)
+            self.refresh_bindings()
 
         if not self.once_read(item, arrive):
             arrive()
+
+    def take_doubt(self) -> str:
+        """Why a key that acts on lines must refuse this once, if it must."""
+        doubt, self._doubt = self._doubt, None
+        path = self.outline and self.outline.file.diff.path
+        return doubt[1] if doubt and doubt[0] == path else ""
 
     def _move_on(self, item: int, was: ReviewOutline, part: int) -> None:
         """To the next hunk that can be reverted. A revert leaves the old side as it is."""
@@ -211,7 +237,9 @@ class ReviewView(DiffView):
         elif item in review.files:
             rows += super().lay_out(item, part, width)
         if self._draft and (item, part) == (self.cursor, self.cursor_part):
-            rows += self._comment_rows(f"{self._draft.before}▏{self._draft.after}", width)
+            draft = self._draft
+            about = f"On {draft.path}: " * (draft.path != review.paths[item])  # which has left
+            rows += self._comment_rows(f"{about}{draft.before}▏{draft.after}", width)
         return rows
 
     def file_marks(self, item: int) -> list[Span]:
@@ -380,7 +408,7 @@ class ReviewView(DiffView):
 
     def action_select(self) -> None:
         if self._selected_from is None and self.outline:
-            self._selected_from = self.outline, self.cursor_part
+            self._selected_from, self._doubt = (self.outline, self.cursor_part), None
             self.refresh_bindings()
             self.redraw()
         else:
@@ -409,14 +437,3 @@ class ReviewView(DiffView):
         self._draft = None
         self.invalidate(self.cursor)
         self._drop_selection()
-
-
-def _counterpart(was: DiffOutline, part: int, now: DiffOutline) -> int:
-    """The part of a file's new diff that is nearest to one of its last."""
-    if was.is_heading(part):
-        return 0
-    old, new, _ = was.shown(part)
-    if new is not None and was.changes.diff.new == now.changes.diff.new:
-        return now.part_of(new)
-    hunk = was.changes.hunks[was.nearest_hunk(part) or 0]
-    return now.part_of(hunk.old_start if old is None else old, is_old=True)
