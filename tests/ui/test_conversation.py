@@ -273,3 +273,80 @@ async def test_what_is_kept_against_a_kill_is_messages_and_never_half_a_draft(op
 
         await user.presses("escape")
         await user.sees(lambda: kept() == "waiting\n\nhalf a dra")
+
+
+async def queues_behind_a_turn(user, server, *lines):
+    server.script(Reply("Working", hold=threading.Event()))
+    server.respond = lambda body: Reply("Noted.")
+    await user.sends("go")
+    await user.sees("Working")
+    for count, line in enumerate(lines, 1):
+        await user.sends(line)
+        await user.sees(lambda count=count: len(user.main.queue) == count)
+
+
+async def sends_again(user, line):
+    await user.presses("up")
+    await user.sees(lambda: user.draft == line)
+    await user.presses("enter")
+    await user.waits_for_the_agent()
+
+
+@pytest.mark.parametrize("stop", ["escape", "undo", "restart"])
+async def test_a_message_queued_behind_a_command_never_runs_as_shell(open_app, server, root, stop):
+    save(root, "d.md", "needed\n")
+
+    async def sends_both():
+        await user.sees("set aside: !touch ran")
+        await user.waits_for_the_agent()
+        assert user.draft == "rm d.md if nothing uses it"
+        await user.presses("enter")
+        await user.sees("Noted.")
+        await sends_again(user, "!touch ran")
+        await user.sees((root / "ran").exists)
+
+    async with open_app() as user:
+        await queues_behind_a_turn(user, server, "!touch ran", "rm d.md if nothing uses it")
+        if stop != "restart":
+            await (user.presses("escape") if stop == "escape" else user.sends("/undo"))
+            await sends_both()
+    if stop == "restart":
+        async with open_app(latest=True) as user:
+            await sends_both()
+    assert (root / "d.md").exists()
+    assert prompts(server.requests[-1])[-1] == "rm d.md if nothing uses it"
+
+
+async def test_returned_commands_swallow_no_neighbour_and_keep_their_order(open_app, server):
+    async with open_app() as user:
+        await queues_behind_a_turn(user, server, "run it", "/review a", "/init b", "!echo c", "too")
+        await user.presses("escape")
+        await user.sees("3 set aside")
+        assert user.draft == "run it\n\ntoo"
+        await user.presses("ctrl+c")
+        for line in ("/review a", "/init b", "!echo c"):
+            await sends_again(user, line)
+        await user.no_longer_sees("set aside")
+
+
+@pytest.mark.parametrize(("queued", "draft"), [("!echo a", "prose"), ("prose", "!echo a")])
+async def test_a_draft_and_what_returns_stay_apart_if_one_is_a_command(
+    open_app, server, queued, draft
+):
+    async with open_app() as user:
+        await queues_behind_a_turn(user, server, queued)
+        await user.presses(*draft, "escape")
+        await user.sees(f"set aside: {queued}")
+        assert user.draft == draft
+        await user.presses("tab", "e")
+        await user.sees(f"set aside: {draft}")
+        assert user.draft == queued
+
+
+async def test_what_two_instances_left_unsent_stays_apart(open_app, server):
+    async with open_app() as first, open_app() as second:
+        second.main.composer.insert("!echo a")
+        first.main.composer.insert("prose")
+    async with open_app() as user:
+        await user.sees("set aside: !echo a")
+        assert user.draft == "prose"

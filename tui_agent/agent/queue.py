@@ -1,14 +1,16 @@
 """Messages that wait for the next gap in the agent's work."""
 
 import itertools
+import re
 import threading
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, replace
 
 from tui_agent.errors import TuiAgentError
 from tui_agent.images import Image
 
 MAX_MESSAGE_CHARS = 2_000_000
+_FENCE = "\x1e"
 
 
 @dataclass(frozen=True, slots=True)
@@ -27,9 +29,24 @@ class QueuedMessage:
         return self.text if self.expansion else as_text(self.text)
 
 
+def has_sign(typed: str) -> bool:
+    """Only a `!` or `/` in the very first column makes a command."""
+    return typed.startswith(("!", "/"))
+
+
 def as_text(message: str) -> str:
-    """Only a `!` or `/` in the very first column makes a command, so a space disarms one."""
-    return f" {message}" if message.startswith(("!", "/")) else message
+    return f" {message}" if has_sign(message) else message
+
+
+def packed(unsent: Iterable[str]) -> str:
+    """As one text, with each command fenced off. Such texts can be joined by a blank line."""
+    texts = (each.replace(_FENCE, "␞") for each in unsent if each.strip())
+    return "\n\n".join(_FENCE + each + _FENCE if has_sign(each) else each for each in texts)
+
+
+def unpacked(text: str) -> list[str]:
+    pieces = re.split(f"(?:\n\n)?{_FENCE}([^{_FENCE}]*){_FENCE}(?:\n\n)?", text)
+    return [each if at % 2 else as_text(each) for at, each in enumerate(pieces) if each]
 
 
 class MessageQueue:

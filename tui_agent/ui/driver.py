@@ -9,6 +9,7 @@ from typing import Literal
 
 from tui_agent.agent import events
 from tui_agent.agent.policy import Answer, Question
+from tui_agent.agent.queue import unpacked
 from tui_agent.errors import TuiAgentError
 from tui_agent.history import (
     Outcome,
@@ -77,7 +78,7 @@ class Driver:
         screen.completions.source = self._suggest
         screen.composer.earlier_prompts[:0] = self._earlier_prompts
         if self._saved:
-            screen.composer.fill(self._saved)
+            screen.composer.give_back(unpacked(self._saved))
         await self.browser.mount()
         await asyncio.to_thread(session.start)
         self._frames.flush()

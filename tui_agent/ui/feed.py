@@ -81,7 +81,7 @@ class Feed:
             case events.ConversationMoved():
                 self._screen.say(_MOVED, "warning")
             case QueueReturned(messages) if messages:
-                self._screen.composer.fill(*(each.as_typed for each in messages))
+                self._screen.composer.give_back([each.as_typed for each in messages])
             case SettingsChanged():
                 settings = self._session.settings
                 window = status.status.window if settings.model == status.status.model else None

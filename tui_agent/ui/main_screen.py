@@ -12,7 +12,7 @@ from textual.screen import Screen
 from textual.widget import Widget
 from textual.widgets import Static
 
-from tui_agent.agent.queue import MessageQueue
+from tui_agent.agent.queue import MessageQueue, packed
 from tui_agent.agent.settings import Settings
 from tui_agent.errors import TuiAgentError
 from tui_agent.printable import printable
@@ -167,23 +167,23 @@ class MainScreen(Screen[None]):
     def unsent(self, *, with_draft: bool = True) -> str:
         texts = [*(each.as_typed for each in self.queue.waiting), *self._submissions.unsent]
         texts += [self.composer.message] if with_draft else []
-        return "\n\n".join(text for text in texts if text.strip())
+        return packed([*self.composer.aside, *texts])
 
     def _show_queue(self) -> None:
         if not self.is_running:
             return
-        waiting = self.queue.waiting
-        if not waiting and self._queue_view.has_focus:
+        waiting, aside = self.queue.waiting, self.composer.aside
+        self.composer.has_queued = bool(waiting or aside)
+        if not self.composer.has_queued and self._queue_view.has_focus:
             self.composer.focus()
-        self._queue_view.show(waiting)
-        self.composer.has_queued = bool(waiting)
+        self._queue_view.show(waiting, aside)
         if self.engine:
             # A draft saved now would be stale by the next key, and come back cut short.
             self.engine.keep_unsent(self.unsent(with_draft=self.composer.holds_returned_text))
 
     def return_queue_to_input(self) -> None:
         if waiting := self.queue.clear():
-            self.composer.fill(*(each.as_typed for each in waiting))
+            self.composer.give_back([each.as_typed for each in waiting])
 
     def _send(self, text: str, held: bool) -> None:
         is_command = text.startswith("!")
@@ -191,14 +191,14 @@ class MainScreen(Screen[None]):
             self.say("Put a shell command after the !, as in: !git status", "warning")
             return
         if not (is_command or self.status.status.model):
-            self.composer.fill(text)
+            self.composer.give_back([text])
             self.say(NO_MODEL, "warning")
             return
         try:
             message = text.strip()[1:].strip() if is_command else text
             self.queue.put(message, held=held, is_command=is_command)
         except TuiAgentError as error:
-            self.composer.fill(text)
+            self.composer.give_back([text])
             self.say(str(error), "error")
         self.transcript.scroll_to_end()
 
@@ -240,22 +240,34 @@ class MainScreen(Screen[None]):
             self.engine.interrupt()
         return busy
 
+    def on_composer_aside_changed(self) -> None:
+        self._show_queue()
+
     def on_composer_queue_wanted(self) -> None:
-        for message in self.queue.waiting[-1:]:
+        for message in self.composer.aside[:1] or self.queue.waiting[-1:]:
             self.post_message(QueueView.Chosen("edit", message))
 
     def on_queue_view_chosen(self, event: QueueView.Chosen) -> None:
         message = event.message
-        if event.intent == "hold":
+        if isinstance(message, str):
+            if event.intent != "hold" and message in self.composer.aside:
+                self.composer.aside.remove(message)
+                self._edit_or_drop(event.intent, message)
+                self._show_queue()
+        elif event.intent == "hold":
             self.queue.edit(message.id, held=not message.held)
-        elif not self.queue.drop(message.id):
+        elif self.queue.drop(message.id):
+            self._edit_or_drop(event.intent, message.as_typed)
+        else:
             self.say("That message has already been delivered.")
-        elif event.intent == "edit":
-            self.composer.fill(message.as_typed)
+
+    def _edit_or_drop(self, intent: str, typed: str) -> None:
+        if intent == "edit":
+            self.composer.fill(typed)
             self.composer.focus()
         else:
-            self.composer.offer_on_up(message.as_typed)
-            self.say(f"Dropped from the queue: {message.text[:80]}")
+            self.composer.offer_on_up(typed)
+            self.say(f"Dropped from the queue: {typed[:80]}")
 
     async def ask(self, question: "Question") -> "Answer":
         from tui_agent.ui.input.question import QuestionPanel

@@ -3,7 +3,7 @@
 import asyncio
 import contextlib
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import ClassVar
 
@@ -16,7 +16,7 @@ from textual.scroll_view import ScrollView
 from textual.strip import Strip
 from textual.widgets import TextArea
 
-from tui_agent.agent.queue import as_text
+from tui_agent.agent.queue import as_text, has_sign
 from tui_agent.errors import TuiAgentError
 from tui_agent.printable import counted, printable
 from tui_agent.ui.clipboard import image_mentions, pasted_image
@@ -46,7 +46,7 @@ class Pastes:
 
     def fold_typed(self, message: str) -> str:
         """The same for a message that comes back, which stays a command if it was one."""
-        sign = message[:1] if message.startswith(("!", "/")) else ""
+        sign = message[:1] if has_sign(message) else ""
         return sign + self.fold(message[len(sign) :])
 
     def unfold(self, shown: str) -> str:
@@ -73,6 +73,9 @@ class Composer(TextArea):
     class QueueWanted(Message):
         """Up was pressed in an empty input while messages wait."""
 
+    class AsideChanged(Message):
+        pass
+
     def __init__(self, completions: Completions, submit: Callable[[str, bool], None]) -> None:
         super().__init__(
             highlight_cursor_line=False,
@@ -81,6 +84,7 @@ class Composer(TextArea):
         self.cursor_blink = False  # an idle screen then costs nothing
         self.match_cursor_bracket = False
         self.earlier_prompts: list[str] = []
+        self.aside: list[str] = []  # unsent, and unable to share the input with what is there
         self._completions, self._submit = completions, submit
         self._pastes = Pastes()
         self._agent_is_busy = False
@@ -111,8 +115,28 @@ class Composer(TextArea):
             self._agent_is_busy = busy
             self.refresh_bindings()
 
-    def fill(self, *messages: str) -> None:
-        """Put `messages` in front of whatever is being typed."""
+    def fill(self, message: str) -> None:
+        """Put it in front of the draft, or, if either is a command, in the draft's place."""
+        if message and (has_sign(message) or has_sign(self.text)):
+            self._set_aside([self.message])
+            self._show("")
+        self._prepend([message])
+
+    def give_back(self, unsent: Sequence[str]) -> None:
+        """The draft stays, as it may be under the user's fingers. A command joins nothing."""
+        if len(unsent) == 1 and not self.text:
+            self._prepend(unsent)
+        elif has_sign(self.text):
+            self._set_aside(unsent)
+        else:
+            self._set_aside([each for each in unsent if has_sign(each)])
+            self._prepend([each for each in unsent if not has_sign(each)])
+
+    def _set_aside(self, unsent: Sequence[str]) -> None:
+        self.aside += filter(str.strip, unsent)
+        self.post_message(self.AsideChanged())
+
+    def _prepend(self, messages: Sequence[str]) -> None:
         parts = [*map(self._pastes.fold_typed, messages), self.text]
         self._show("\n\n".join(filter(None, parts)))
         self.holds_returned_text = any(messages)

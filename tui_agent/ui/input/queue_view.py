@@ -1,4 +1,4 @@
-"""The messages that wait, each with when it will be delivered."""
+"""The messages that wait, each with when it will be delivered, and those set aside."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -25,17 +25,20 @@ class QueueView(LineView):
     @dataclass
     class Chosen(Message):
         intent: Intent
-        message: QueuedMessage
+        message: QueuedMessage | str  # as typed, if it is set aside
 
-    _waiting: Sequence[QueuedMessage] = ()
+    _waiting: Sequence[QueuedMessage | str] = ()
 
-    def show(self, waiting: Sequence[QueuedMessage]) -> None:
+    def show(self, queued: Sequence[QueuedMessage], aside: Sequence[str]) -> None:
+        waiting: Sequence[QueuedMessage | str] = (*aside, *queued)
         if waiting == self._waiting:
             return
         self._waiting = waiting
         self.display = bool(waiting)
         self.styles.height = 1 + min(len(waiting), _MOST_SHOWN)
-        self.set_title(f"{counted(len(waiting), 'message')} queued", "↑ edit  Tab choose")
+        counts = [f"{len(aside):,} set aside"] * bool(aside)
+        counts += [f"{counted(len(queued), 'message')} queued"] * bool(queued)
+        self.set_title(", ".join(counts), "↑ edit  Tab choose")
         self.invalidate()
 
     def item_count(self) -> int:
@@ -43,6 +46,9 @@ class QueueView(LineView):
 
     def lay_out(self, item: int, part: int, width: int) -> list[Row]:
         message, muted = self._waiting[item], self.palette.muted
+        if isinstance(message, str):
+            text = " ".join(message[: 4 * width].split())
+            return [Row([(text, PLAIN)], [("set aside: ", muted)], [("not sent", muted)])]
         text = "!" * message.is_command + " ".join(message.text[: 4 * width].split())
         fate = "held until the turn ends" if message.held else "goes at the next gap"
         return [Row([(text, PLAIN)], [("queued: ", muted)], [(fate, muted)])]
