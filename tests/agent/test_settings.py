@@ -132,6 +132,17 @@ def test_a_plain_name_stays_on_the_server_and_the_first_models_name_goes_back(pr
     assert haiku.with_model("small") == profiles
 
 
+@pytest.mark.parametrize("flag", [None, "claude", "second"])
+def test_a_model_that_had_the_top_level_settings_gets_them_again(profiles, monkeypatch, flag):
+    monkeypatch.setenv("TUI_AGENT_MODEL", "first")
+    settings = load_settings(model=flag).with_model("another").with_model("claude")
+
+    for name in ("first", "small"):
+        assert settings.with_model(name).endpoint() == Endpoint(
+            LOCAL, name, "local-key", extra_body={"top_k": 20}
+        )
+
+
 def test_a_profile_with_no_server_varies_the_top_level_one(profiles):
     endpoint = profiles.with_model("claude").with_model("thorough").endpoint()
 

@@ -124,6 +124,7 @@ class Settings(Profile, frozen=True, forbid_unknown_fields=True):
     # Not in the file. While a profile is in use: that one, and the top-level values it covers.
     _chosen: Profile | None = None
     _covered: Profile | None = None
+    _earlier: frozenset[str] = frozenset()  # models that the top-level settings have served
 
     def endpoint(self) -> Endpoint:
         """Under the environment, unless a profile in use names its own server."""
@@ -142,10 +143,13 @@ class Settings(Profile, frozen=True, forbid_unknown_fields=True):
         return own
 
     def with_model(self, name: str) -> Self:
-        """Switch to a profile, back to the top-level model, or to another on the same server."""
+        """Switch to a profile, back to a top-level model, or to another on the same server."""
         top = self._top_level()
         if (profile := self.models.get(name)) is None:
-            return replace(self.without_profile() if name == top.model else self, model=name)
+            if self._chosen and name != top.model and name not in self._earlier:
+                return replace(self, model=name)
+            earlier = (self._earlier | {top.model}) - {name, ""}
+            return replace(self.without_profile(), model=name, _earlier=earlier)
         values = _values(profile)
         if not profile.names_server:
             given = {each: value for each, value in values.items() if value}
@@ -216,7 +220,10 @@ def load_settings(
     if settings is None or any(name.startswith("_") for name in table):
         place, cause = _fault(table, Settings, ()) or ((), "it is not valid")
         raise SettingsError(f"Cannot use {settings_path()}, line {_line_of(place, text)}: {cause}")
-    if model := model or os.environ.get("TUI_AGENT_MODEL", "").strip() or settings.model:
+    usual = os.environ.get("TUI_AGENT_MODEL", "").strip() or settings.model
+    if usual and usual not in settings.models:
+        settings = settings.with_model(usual)  # for /model to come back to
+    if model := model or usual:
         settings = settings.with_model(model)
     return replace(settings, approve=approve or settings.approve, effort=effort or settings.effort)
 
