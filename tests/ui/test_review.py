@@ -297,3 +297,48 @@ async def test_a_revert_does_not_fall_on_the_next_file_when_mine_leaves(story, o
         await user.presses("r")
         await user.is_told("app.py changed under the cursor")
         assert "three" in story.text("notes.txt")
+
+
+@pytest.mark.parametrize("agent_too", [False, True])
+async def test_a_conflict_calls_a_change_mine_only_if_all_of_it_is(story, open_app, agent_too):
+    story.save("app.py", story.text("app.py") + "# mine\n")
+    if agent_too:
+        with Project(story.root) as project:
+            project.resume(story.conversation.id)
+            project.turn("Rename it")
+            project.edit("app.py", "import os", "import sys")
+            project.conversation.release()
+    async with open_app(latest=True) as user:
+        await user.sends("/revert 3")
+        await user.sees(lambda: user.app.screen is not user.main)
+        if "1 conflict" not in user.screen:
+            await user.follows_hint("Enter apply", "enter")
+        await user.sees("Changed since" if agent_too else "Your change")
+        assert ("You changed this file" in user.screen) != agent_too
+
+
+async def test_a_finding_leaves_room_for_the_review_and_goes_with_its_change(story, open_app):
+    async with open_app((80, 24), latest=True) as user:
+        await user.sends("/bisect grep -q a+b app.py")
+        await user.sees("F2 revert it")
+        await opens(user)
+        await user.sees(lambda: user.main.panes.size.height >= 19)
+        await user.presses("escape")
+        await user.sees("return a + b")
+        await user.sends("/undo")
+        await user.sees(lambda: user.app.screen is not user.main or "Undo turn 3" in user.screen)
+        await user.presses("enter")
+        await user.sees(lambda: "a+b" in story.text("app.py"))
+        await user.sees(lambda: user.app.screen is user.main)
+        await user.no_longer_sees("F2 revert it")
+        assert not user.app.driver.browser.bisect_panel.display
+
+
+async def test_the_reviews_toasts_leave_with_it(story, open_app):
+    async with open_app(latest=True) as user:
+        await opens(user)
+        await user.presses("k", "v", "r")
+        await user.is_told("None of the selected lines")
+        await user.presses("escape")
+        await user.sees(lambda: not user.main.panes.covered)
+        assert not user.app._notifications

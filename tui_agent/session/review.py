@@ -425,6 +425,16 @@ def revert_reformatting(store: Store, scope: Scope) -> TakeBack:
     return _take_back(title, reversals, seen=False)
 
 
+def is_users_alone(store: Store, change: FileDiff) -> bool:
+    """Whether the user's saves are enough to lead from one side to the other."""
+    reached, last = {change.before.hash}, change.before.hash
+    for logged in timeline.authored_effects(store, change.path):
+        last = logged.effect.after.hash
+        if Author.of(logged).role is Role.USER and logged.effect.before.hash in reached:
+            reached.add(last)
+    return change.after.hash in reached or last in reached  # a save may not be on record yet
+
+
 def described(store: Store, author: Author) -> tuple[str, str]:
     """Who that is, in a few words, and the whole prompt behind it."""
     if author.role is Role.AGENT:

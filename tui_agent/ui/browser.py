@@ -123,6 +123,7 @@ class Browser:
 
     def reload(self) -> None:
         self.turn_changed(None)
+        self.bisect_panel.close_if_taken_back()
 
     def turn_changed(self, turn: int | None) -> None:
         self._reader.turn_changed(turn)
@@ -150,6 +151,7 @@ class Browser:
                 self._host.say(str(error), "warning")
             else:
                 self._panes.cover(self._review)
+                self.bisect_panel.set_brief(True)
                 focused = self._panes.screen.focused
                 if not (isinstance(focused, TextArea) and focused.text):  # or typing has begun
                     self._panes.go_to(self._review.view)
@@ -176,6 +178,11 @@ class Browser:
         if self._panes.covered:
             self._panes.cover(None)
             self._review.close()
+            self._left_a_pane()
+
+    def _left_a_pane(self) -> None:
+        self.bisect_panel.set_brief(self.is_open)
+        self._panes.app.clear_notifications()
 
     def take_back(self, wish: TakeBack) -> None:
         self._take_backs.start(wish)
@@ -188,6 +195,7 @@ class Browser:
 
     def _begin(self) -> None:
         self._panes.set_reviewing(True)
+        self.bisect_panel.set_brief(True)
         self._timeline.go_to_head()
         self.files_touched([EVERYTHING])  # not every file system has a watcher
 
@@ -196,6 +204,7 @@ class Browser:
             self._panes.set_reviewing(False)
             self._timeline.rest()
             self._diff.show_subject(None)
+            self._left_a_pane()
 
     def _focus_moved(self, focused: Widget | None) -> None:
         if focused is self._timeline:

@@ -2,7 +2,7 @@
 
 import re
 from collections import Counter
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass, replace
 from enum import StrEnum
 from pathlib import PurePosixPath
@@ -51,6 +51,7 @@ class Parties:
 
     author: str
     by_user: bool
+    by_others: bool  # the agent, or a take-back
 
     @property
     def taken_back(self) -> str:
@@ -58,7 +59,13 @@ class Parties:
 
     @property
     def since(self) -> str:
+        if self.by_user and self.by_others:
+            return "what changed since"
         return "your change" if self.by_user else "the later work"
+
+    @property
+    def since_title(self) -> str:
+        return "Changed since" if self.by_user and self.by_others else self.since.capitalize()
 
 
 @dataclass(eq=False)
@@ -84,7 +91,8 @@ class Case:
 
     @property
     def situation(self) -> str:
-        who = "You" if self.sides.by_user else "Later work"
+        who = "You and later work" if self.sides.by_others else "You"
+        who = who if self.sides.by_user else "Later work"
         deleted = self.file.current.kind is Kind.ABSENT
         created = self.conflict.expected.kind is Kind.ABSENT
         verb = "deleted" if deleted else "created" if created else "changed"
@@ -145,7 +153,7 @@ class Comparison(Widget):
 
     def show_changes(self, sides: Parties, taken_back: FileDiff, since: FileDiff) -> None:
         self._taken_back.show(sides.taken_back.capitalize(), [taken_back])
-        self._since.show(sides.since.capitalize(), [since])
+        self._since.show(sides.since_title, [since])
 
     def show_result(self, choice: str, load: Callable[[], Sequence[FileDiff]]) -> None:
         self._result.show(f"{_RESULT}: {choice.lower()}", LazyDiffs(load))
@@ -290,13 +298,23 @@ class ConflictDialog(Dialog[dict[str, Resolution]]):
     AUTO_FOCUS = "#ways"
 
     def __init__(
-        self, store: Store, plan: Plan, files: Sequence[PlannedFile], author: str, *, again: bool
+        self,
+        store: Store,
+        plan: Plan,
+        files: Sequence[PlannedFile],
+        author: str,
+        *,
+        again: bool,
+        by_others: Collection[str],
     ) -> None:
-        """`again` says that these files changed while the user was being asked."""
+        """`again` says that these files changed while the user was being asked. `by_others` are
+        the paths whose later changes are not the user's alone."""
         super().__init__(f"{plan.title}: {counted(len(files), 'conflict')}")
         self._store, self._plan = store, plan
         self._cases = [
-            Case(file, file.conflict, Parties(author, file.conflict.by_user))
+            Case(
+                file, file.conflict, Parties(author, file.conflict.by_user, file.path in by_others)
+            )
             for file in files
             if file.conflict
         ]

@@ -1,6 +1,7 @@
 """/bisect on the screen: a line of progress, and then the finding. Neither takes the focus."""
 
 import asyncio
+import contextlib
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 
@@ -9,6 +10,7 @@ from textual.message import Message
 from textual.widget import Widget
 
 from tui_agent.errors import TuiAgentError
+from tui_agent.history import Standing, timeline
 from tui_agent.interrupt import Interrupt, Interrupted
 from tui_agent.printable import counted
 from tui_agent.session.bisect import Bisection, Finding, Probe
@@ -27,6 +29,7 @@ class BisectPanel(Widget):
         Words { padding: 0 1; max-height: 25vh; }
         .found { color: $warning; text-style: bold; }
         DiffView { height: 33vh; max-height: 14; }
+        &.-brief Words { max-height: 2; }
     }
     """
 
@@ -42,6 +45,7 @@ class BisectPanel(Widget):
         self._host, self._take_back = host, take_back
         self._words, self._diff = Words(), DiffView(read_only=True)
         self._search: Interrupt | None = None  # while one runs
+        self._finding: Finding | None = None  # while it is shown
         self.on_found: Callable[[], None] = lambda: None
 
     def compose(self) -> ComposeResult:
@@ -63,9 +67,30 @@ class BisectPanel(Widget):
             self._search.set()
         if self.has_focus_within:
             self._host.focus_input()
-        self._search, self.display, self._diff.display = None, False, False
+        self._search, self._finding, self.display, self._diff.display = None, None, False, False
         self._words.remove_class("found")
         self._offer({})
+
+    def set_brief(self, brief: bool) -> None:
+        """Without its diff, to leave room for another."""
+        self.set_class(brief, "-brief")
+        self._diff.display = bool(self._finding) and not brief
+
+    def close_if_taken_back(self) -> None:
+        if not (finding := self._finding) or not (found := finding.call):
+            return
+
+        def is_taken_back() -> bool:
+            calls = timeline.turn(self._host.session.store, found.turn_id).calls
+            effects = (e for call in calls if call.id == found.id for e in call.file_effects)
+            return {effect.standing for effect in effects} == {Standing.UNDONE}
+
+        async def look() -> None:
+            with contextlib.suppress(TuiAgentError):
+                if await asyncio.to_thread(is_taken_back) and self._finding is finding:
+                    self.close()
+
+        self.run_worker(look(), description="Bisect")
 
     async def _run(self, command: str, search: Interrupt) -> None:
         session, probes = self._host.session, list[Probe]()
@@ -97,7 +122,8 @@ class BisectPanel(Widget):
             search.set()  # if the screen is closing
 
     def _show(self, finding: Finding) -> None:
-        self._search, self._diff.display = None, True
+        self._search, self._finding = None, finding
+        self.set_brief(self.has_class("-brief"))
         said = "\n".join([f"{finding.summary} ({counted(finding.runs, 'run')})", *finding.remarks])
         self._words.say(self._host.session.secrecy.clean(said))
         self._words.add_class("found")

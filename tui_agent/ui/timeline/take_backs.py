@@ -15,7 +15,7 @@ from textual.widget import Widget
 from tui_agent.errors import TuiAgentError
 from tui_agent.history import NothingToDo, Plan, PlannedFile, Resolution, Standing, Store
 from tui_agent.interrupt import Interrupt, wait_on
-from tui_agent.session.review import Refusal
+from tui_agent.session.review import Refusal, is_users_alone
 from tui_agent.session.take_back import Cancelled, TakeBack, revert, rewind, undo
 from tui_agent.text.diff import Hunk
 from tui_agent.text.versions import FileDiff
@@ -103,7 +103,15 @@ class _Dialogs:
     def settle(
         self, plan: Plan, files: Sequence[PlannedFile], author: str, *, again: bool
     ) -> Mapping[str, Resolution]:
-        return self._ask(lambda: ConflictDialog(self._store, plan, files, author, again=again))
+        store = self._store
+        mixed = {
+            f.path
+            for f in files
+            if f.conflict and not is_users_alone(store, f.conflict.other_change)
+        }
+        return self._ask(
+            lambda: ConflictDialog(store, plan, files, author, again=again, by_others=mixed)
+        )
 
     def _ask(self, dialog: Callable[[], Dialog[_Answer]]) -> _Answer:
         async def ask() -> _Answer | None:
