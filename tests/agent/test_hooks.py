@@ -105,6 +105,8 @@ def test_a_prompt_hook_adds_context_or_keeps_the_prompt_from_the_model(hooked, s
     (request,) = server.requests
     assert prompts(request) == ["hello"] and "hunter2" not in str(request)
     assert notes(request) == ["[tui-agent] On call: nobody"]
+    (notice,) = (each.text for each in agent.seen if isinstance(each, events.Notice))
+    assert notice.startswith("A hook kept back “my password is hunter2”")
 
 
 def test_a_hook_can_rewrite_a_call(hooked, server, root):

@@ -8,7 +8,7 @@ from PIL import Image
 from tests.support.model_server import Reply, call, refusal
 from tests.support.project import save
 from tests.support.requests import notes, prompts, results, said
-from tui_agent import Answer
+from tui_agent import Answer, events
 
 
 @pytest.fixture(autouse=True)
@@ -76,6 +76,15 @@ def test_instructions_never_lead_to_a_secret(agent, server, root):
     agent.run("look")
 
     assert "hunter2" not in str(server.requests)
+
+
+def test_a_mention_that_looks_like_a_path_and_is_no_file_is_pointed_out(agent, server, root):
+    save(root, "src/a.py", "x = 1\n")
+    server.script(Reply("Done."))
+    agent.run('See @nope.txt, @src/b, @src/a.py and @src. Ask @ann of @types/node, @app.get("/").')
+
+    told = [each.text for each in agent.seen if isinstance(each, events.Notice)]
+    assert told == ["Not attached, as there is no such file: nope.txt, src/b"]
 
 
 def test_a_named_file_is_attached_under_the_rules_of_read(make_agent, server, root):

@@ -10,6 +10,7 @@ from tui_agent import Agent, Choice, TuiAgentError, WriteTool, events, load_sett
 from tui_agent.interrupt import Interrupt, Interrupted
 from tui_agent.session import commands, take_back
 from tui_agent.session.project import Project
+from tui_agent.session.replay import replay
 from tui_agent.session.session import QueueReturned, Session
 from tui_agent.workspace.paths import Workspace
 
@@ -188,3 +189,25 @@ def test_the_connection_of_a_replaced_model_is_closed(server, root):
 
         assert session.model is not first and earlier
         wait_for(lambda: all(each.fileno() < 0 for each in earlier))
+
+
+def test_cost_says_nothing_of_a_price_before_any_usage(agent, server):
+    server.script(refusal(401, "Incorrect key"))
+    with pytest.raises(TuiAgentError):
+        agent.run("one")
+
+    assert command(agent, "/cost") == "Turn 1: no usage reported yet\nIn all: no usage reported yet"
+
+
+def test_a_turn_that_never_ended_is_marked_when_shown_again(agent, server):
+    def marks():
+        return [each.text for each in replay(agent.branch) if isinstance(each, events.Notice)]
+
+    server.script(refusal(401, "Incorrect key"))
+    with pytest.raises(TuiAgentError):
+        agent.run("one")
+    agent.run("two")
+    assert not marks()
+
+    agent.store.rows("UPDATE turns SET ended = NULL")  # as a kill leaves it
+    assert marks() == ["Turn 1 was cut off before it ended."]

@@ -16,10 +16,10 @@ from tui_agent.agent.prompt import Briefing, taken_back_note
 from tui_agent.agent.queue import MessageQueue, QueuedMessage
 from tui_agent.agent.settings import HOW_TO_SET_A_MODEL
 from tui_agent.errors import TuiAgentError
-from tui_agent.history import Conversation, StoreError
+from tui_agent.history import Conversation, StoreError, headline
 from tui_agent.interrupt import Interrupt, Interrupted
 from tui_agent.model.types import Finished, ToolCall
-from tui_agent.printable import counted
+from tui_agent.printable import counted, some_of
 from tui_agent.tools.base import ToolRegistry
 from tui_agent.tools.task import TaskTool
 
@@ -28,6 +28,7 @@ MOST_SETBACKS = 3  # unusable replies in a row that are asked for again
 MOST_SENDINGS_BACK = 8  # by a Stop hook, in one turn
 _MOST_ATTACHMENTS = 20
 _MENTION = re.compile(r'(?<![^\s(])@(?:"([^"\n]+)"|(\S+))')
+_FILE_NAME = re.compile(r"[\w./~-]*\.[a-z]\w{0,3}|[.~]*/[\w./-]+")  # not @ann or @pytest.fixture
 _GOING_IN_CIRCLES = (
     f"Stopped: the model made the same calls, to the same end, {MOST_REPEATS} times in a row. "
     "Tell it what to do, or use /retry."
@@ -299,7 +300,8 @@ class Agent:
         verdict = self._calls.fire("UserPromptSubmit", prompt=message.expansion or message.text)
         if verdict.objections:
             reasons = self._kit.secrecy.clean("\n".join(verdict.objections))
-            self._emit(events.Notice(f"A hook kept your message back: {reasons}", "warning"))
+            which = headline(self._kit.secrecy.clean(message.text))
+            self._emit(events.Notice(f"A hook kept back “{which}”: {reasons}", "warning"))
             return False
         self._emit(self._append_prompt(message))
         self._note(Note("\n".join(verdict.context)))
@@ -307,14 +309,24 @@ class Agent:
 
     def _mentioned_files(self, text: str) -> list[str]:
         folder, found = self._kit.store.workspace.working_dir, dict[str, None]()
+        missing: dict[str, None] = {}
         for mention in _MENTION.finditer(text):
             name = mention[1] or mention[2]
             for path in (name, name.rstrip(".,;:!?)")):
                 if os.path.isfile(os.path.join(folder, os.path.expanduser(path))):
                     found[path] = None
                     break
+            else:
+                top, slash, _ = path.partition("/")
+                is_in_a_folder = slash and os.path.isdir(os.path.join(folder, top))
+                is_folder = os.path.isdir(os.path.join(folder, os.path.expanduser(path)))
+                if (is_in_a_folder or _FILE_NAME.fullmatch(path)) and not is_folder:
+                    missing[path] = None
             if len(found) == _MOST_ATTACHMENTS:
                 break
+        if missing:
+            names = self._kit.secrecy.clean(some_of(list(missing), 5))
+            self._emit(events.Notice(f"Not attached, as there is no such file: {names}", "warning"))
         return list(found)
 
     def _note(self, note: Note | None, *, even_if_empty: bool = False) -> None:

@@ -258,6 +258,9 @@ def _cost(session: Session, text: str) -> str:
         (f"Turn {turn}", conversation.usage(turn)),
         ("In all", conversation.usage()),
     ):
+        if not (spent.input_tokens or spent.output_tokens or spent.cost):
+            lines.append(f"{title}: no usage reported yet")
+            continue
         cached = spent.cached_tokens / (spent.input_tokens or 1)
         money = "no price known" if spent.cost is None else dollars(spent.cost)
         lines.append(

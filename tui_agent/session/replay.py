@@ -19,7 +19,16 @@ def replay(branch: Branch) -> Iterator[events.Event]:
     children = defaultdict(list)
     for each in records.values():
         children[each.parent].append(each)
-    for turn, entry in zip(branch.turns, branch.entries, strict=True):
+    said = zip(branch.turns, branch.entries, strict=True)
+    last_said = {turn: entry for turn, entry in said if isinstance(entry, Prompt | Reply)}
+    answered = {
+        t for t, last in last_said.items() if isinstance(last, Reply) and not last.message.calls
+    }
+    # Format 1 kept no times, so there a turn with no end says nothing.
+    unended = {t.id for t in turns if t.ended is None and all(c.started for c in t.calls)}
+    for turn, following, entry in zip(
+        branch.turns, [*branch.turns[1:], 0], branch.entries, strict=True
+    ):
         match entry:
             case Prompt():
                 yield events.MessageDelivered(turn, entry.text, entry.mid_turn)
@@ -36,6 +45,8 @@ def replay(branch: Branch) -> Iterator[events.Event]:
                     yield finished_event(turn, record.id, entry.ok, entry.text, record)
             case Summary():
                 yield events.Compacted(turn, entry.text)
+        if turn != following and turn in unended and turn not in answered:
+            yield events.Notice(f"Turn {turn} was cut off before it ended.", "warning")
 
 
 def _nested(
