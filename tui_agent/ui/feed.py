@@ -119,6 +119,8 @@ class Feed:
                     self._screen.transcript.add(NoticeBlock(text, "warning"))
                 facts = {"uncovered": event.problem, "files_left_out": event.files_left_out}
                 status.set(baseline=event.progress, **facts)
+                if event.progress is None:  # only now can a save made meanwhile be recorded
+                    self._browser.reload()
 
     def _set_busy(self, busy: bool) -> None:
         self.busy = busy
