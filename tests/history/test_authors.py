@@ -4,6 +4,7 @@ import pytest
 
 from tests.reliability.size import sized
 from tests.support.project import numbered
+from tests.support.trees import look
 from tui_agent.history.log.authors import authors_of, cause_of
 from tui_agent.history.undo.plan import NothingToDo
 
@@ -67,3 +68,25 @@ def test_authors_follow_a_move_and_name_the_command(project):
     last = authors_of(project.store, "b.txt", project.text("b.txt").encode())[-1]
     assert last.is_command
     assert cause_of(project.store, last) == ("shell", "echo four >> b.txt", "Append")
+
+
+@pytest.mark.parametrize(
+    ("saves", "authors"),
+    [
+        (["", "old\nagent\nmine\n"], ["-", "1", "you"]),  # seen in the middle of a save
+        ([None, "old\nagent\nmine\n"], ["-", "1", "you"]),  # which moves the file aside first
+        (["old\n", "old\nagent\n"], ["-", "1"]),  # a stash and its pop
+        (["old\n", "old\nagent\nmine\n"], ["-", "you", "you"]),  # typed again
+    ],
+)
+def test_lines_that_i_only_set_aside_keep_their_author(project, root, saves, authors):
+    project.save("a.txt", "old\n")
+    look(project)
+    project.turn()
+    project.edit("a.txt", "old\n", "old\nagent\n")
+    for text in saves:
+        (root / "a.txt").unlink() if text is None else project.save("a.txt", text)
+        look(project)
+
+    found = authors_of(project.store, "a.txt", saves[-1].encode())
+    assert [each.label for each in found] == authors

@@ -105,7 +105,7 @@ def test_each_refusal_has_its_code_and_changes_nothing(tools, root, tmp_path):
             tools.edit("a.txt", "A", "A"),
             tools.edit("a.txt", "A", "\udc80"),
             tools.edit("a.txt", "\udc80", "x"),
-            tools.edit("a.txt"),
+            tools.multi_edit("a.txt"),
             tools.registry.run("read", ["a.txt"]),
         ],
     }
@@ -196,7 +196,7 @@ def test_a_change_of_the_same_size_and_time_is_a_conflict(tools, root):
     os.utime(root / "a.txt", ns=(was.st_atime_ns, was.st_mtime_ns))
 
     attempts = tools.edit("a.txt", "A", "x"), tools.write("a.txt")
-    assert {*map(code, attempts), code(tools.edit("a.txt", ("A", "x")))} == {"CONFLICT"}
+    assert {*map(code, attempts), code(tools.multi_edit("a.txt", ("A", "x")))} == {"CONFLICT"}
     tools.read("a.txt")
     assert tools.write("a.txt").ok
 
@@ -239,9 +239,9 @@ def test_two_edits_in_a_row_both_apply_but_do_not_count_as_reading(tools, root):
 
 
 def test_multi_edit_matches_the_original_and_applies_all_or_none(tools, root):
-    assert "overlap" in tools.edit("a.txt", ("A B", "x"), ("B", "y")).text
-    assert "Edit 2" in tools.edit("a.txt", ("A", "x"), ("missing", "y")).text
-    assert tools.edit("a.txt", ("A", "B"), ("B", "C")).data["num_edits"] == 2
+    assert "overlap" in tools.multi_edit("a.txt", ("A B", "x"), ("B", "y")).text
+    assert "Edit 2" in tools.multi_edit("a.txt", ("A", "x"), ("missing", "y")).text
+    assert tools.multi_edit("a.txt", ("A", "B"), ("B", "C")).data["num_edits"] == 2
     assert (root / "a.txt").read_text() == "B C\n"
 
 

@@ -39,6 +39,7 @@ def story(root, server):
 async def opens(user, scope=""):
     await user.sends(f"/diff {scope}")
     await user.sees("Space viewed")
+    await user.sees(lambda: user.main.query_one("ReviewView").viewport.height)
 
 
 def in_one_burst(user, text):

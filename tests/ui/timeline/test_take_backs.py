@@ -51,7 +51,7 @@ async def test_cancelling_writes_nothing_and_drops_the_undos_behind_it(edited):
         user.review.take_back(take_back.undo())
         user.review.take_back(take_back.undo())
         await user.follows_hint("Esc cancel", "escape")
-        await user.sees(lambda: not user.app.is_paused)
+        await user.review.finish_taking_back()
         user.review.take_back(take_back.redo())
         await user.sees("nothing to redo")
         assert (user.app.pauses, user.app.outcomes) == (2, [])

@@ -7,7 +7,7 @@ from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass, replace
 from enum import Enum, auto
 from functools import cached_property
-from itertools import pairwise
+from itertools import islice, pairwise
 from typing import NamedTuple
 
 from tui_agent.history.log import baseline, timeline
@@ -21,6 +21,8 @@ from tui_agent.text.versions import FileState, Kind, digest
 _NEAR = 12  # lines either way in which a line's rewriting is looked for
 _ALIKE = 0.5
 _WORD = re.compile(rb"\w+|\S")
+_LONGEST_DETOUR = 20  # changes
+_NO_LINES = (None, digest(b""))
 
 
 class Role(Enum):
@@ -164,7 +166,27 @@ class Lineage:
             assert author.effect is not None
             if author.effect.before.hash != self._hash:
                 self._become(author.effect.before, NOBODY, author.point - 1)
+            author = self._past_a_detour(author, until)
+            assert author.effect is not None
             self._become(author.effect.after, author, author.point)
+
+    def _past_a_detour(self, first: Author, until: int | None) -> Author:
+        """The user writes no line by a stash and its pop, or by emptying a file to save it."""
+        if first.role is not Role.USER:
+            return first
+        run = [first, *islice(self._waiting, _LONGEST_DETOUR)]
+        for steps, (earlier, later) in enumerate(pairwise(run), 1):
+            assert earlier.effect is not None and later.effect is not None
+            between = earlier.effect.after.hash
+            is_due = until is None or later.point <= until
+            is_wanted = between and between in self._kept and not self._versions[between]
+            if later.role is not Role.USER or not is_due or is_wanted:
+                break
+            if later.effect.after.hash == self._hash or (steps == 1 and between in _NO_LINES):
+                for _ in range(steps):
+                    self._waiting.popleft()
+                return later
+        return first
 
     def go_on_to(self, data: bytes, author: Author) -> None:
         """A version that no scan has found yet."""
