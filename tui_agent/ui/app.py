@@ -174,7 +174,8 @@ class AgentApp(App[Literal["demo"]], inherit_bindings=False):
             handler = signal.signal(signal.SIGTSTP, signal.SIG_DFL)
             # The whole job, or the shell would go on waiting for a launcher such as `uv run`.
             os.killpg(0, signal.SIGTSTP)
-            with contextlib.suppress(OSError):  # the terminal may have gone meanwhile
+            # The terminal may have gone meanwhile, and `fg` can end the wait with EINTR.
+            with contextlib.suppress(OSError, termios.error):
                 if os.tcgetpgrp(0) != os.getpgrp():  # after `bg`, this waits for `fg`
                     termios.tcdrain(0)
             signal.signal(signal.SIGTSTP, handler)
