@@ -39,7 +39,11 @@ def some_of(names: Sequence[str], most: int) -> str:
     return ", ".join(names[:most]) + (f" and {more:,} more" if more > 0 else "")
 
 
-def fenced(text: str, language: str = "text") -> str:
-    """A block of Markdown that nothing in `text` can close."""
-    fence = "`" * max(3, 1 + max(map(len, re.findall("`+", text)), default=0))
-    return f"{fence}{language}\n{text.rstrip()}\n{fence}"
+def fence_for(text: str) -> str:
+    """A Markdown fence that nothing in `text` can close."""
+    return "`" * max(3, 1 + max(map(len, re.findall("`+", text)), default=0))
+
+
+def fenced(text: str) -> str:
+    fence = fence_for(text)
+    return f"{fence}text\n{text.rstrip()}\n{fence}"

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 from tui_agent.history.log.conversation import Conversation
 from tui_agent.history.store import blobs
-from tui_agent.printable import encodable, fenced
+from tui_agent.printable import encodable, fence_for
 from tui_agent.text.decoding import decode
 from tui_agent.text.diff import diff_lines, lines_after_mark
 from tui_agent.text.versions import FileState
@@ -117,7 +117,8 @@ def _quoted(comment: Comment, then: bytes, now: bytes) -> str:
         place += ", where this was" if not lines else ", which has replaced this"
     if is_secret(comment.path):
         return place
-    return f"{place}\n{fenced(code, '')}"
+    fence = fence_for(code)
+    return f"{place}\n{fence}\n{code}\n{fence}"
 
 
 def _code(data: bytes, lines: range) -> str:

@@ -259,7 +259,7 @@ def _files(folder: Path) -> Iterator[os.stat_result]:
 
 
 def born_ns(folder: Path) -> int | None:
-    return birth_ns(str(folder)) if os.path.isdir(folder) else None
+    return birth_ns(os.path.realpath(folder)) if os.path.isdir(folder) else None
 
 
 def _is_on_overlay(folder: Path) -> bool:
