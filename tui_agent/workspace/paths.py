@@ -3,7 +3,6 @@
 A recorded path is relative to the root, with forward slashes. The root itself is "".
 """
 
-import itertools
 import os
 from collections.abc import Iterator
 from pathlib import Path
@@ -34,7 +33,7 @@ def config_folder() -> Path:
 def find_root(start: Path) -> Path:
     """The nearest enclosing git root other than home, else `start`."""
     home = os.path.realpath(os.path.expanduser("~"))
-    for at in itertools.chain([start], start.parents):
+    for at in (start, *start.parents):
         if str(at) != home and os.path.exists(os.path.join(at, ".git")):
             return at
     return start

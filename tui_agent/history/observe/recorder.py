@@ -277,7 +277,7 @@ class Recorder:
         # At both ends or neither, or the command would be blamed for what was missed before it.
         walk = watcher.MISSES_SOME and self._walks.is_due
         confined = witness is not None and witness.confined
-        only_commits = witness.only_commits if witness else bool
+        offered = witness  # which knows the command, even if it cannot follow it
         if self._may_be_misspelled():
             walk, witness = True, None
         problem = self._prepare_for_command(walk)
@@ -302,7 +302,8 @@ class Recorder:
                 try:
                     yield
                 finally:
-                    self._finish(call, witness, walk, only_commits=not witness and only_commits())
+                    only_commits = bool(offered and not witness and offered.only_commits())
+                    self._finish(call, witness, walk, only_commits=only_commits)
             finally:
                 if witness and call not in self._jobs:
                     witness.close()

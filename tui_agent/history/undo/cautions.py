@@ -20,10 +20,8 @@ from tui_agent.workspace.system import writers, writers_of_deleted
 
 MAY_BE_YOURS = "it may be your own change"
 REVERTED = "you reverted an earlier turn's change to it"
-_JOURNAL_STARTS = (
-    b"\x37\x7f\x06",
-    b"\xd9\xd5\x05",
-)  # a write-ahead log's, and a rollback journal's
+# SQLite's write-ahead log, and its rollback journal.
+_JOURNAL_STARTS = (b"\x37\x7f\x06", b"\xd9\xd5\x05")
 
 
 def held_open(store: Store, files: Sequence[PlannedFile]) -> dict[str, str]:

@@ -5,7 +5,7 @@ import os
 import shlex
 import stat
 from collections import defaultdict
-from collections.abc import Collection, Iterable, Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from itertools import pairwise
 from pathlib import Path
@@ -222,13 +222,14 @@ class _Story:
         if repository.index is None:  # so nobody can tell what an abort would discard
             return self._stop(f"{reason} Abort it first.", afterwards=after)
         command = self._git(now.unfinished, "--abort")
-        if now.unfinished != "rebase" and (edited := self._edited_since_staged(now)):
+        staged = repository.staged(now.commit)
+        if now.unfinished != "rebase" and (edited := self._edited_since(staged)):
             command = f"{self._on_paths(['add', '-u'], edited)} && {command}"  # or git refuses
         # Once our files are back in place, they could stand in the way of a switch.
         if (repository.rebased_branch() or now.branch) != then.branch:
             command = " && ".join(filter(None, [command, self._switch_to(then)]))
         # An abort resets what is staged, and that of a rebase every tracked file.
-        at_risk = set(repository.staged(then.commit)) | set(repository.staged(now.commit))
+        at_risk = set(repository.staged(then.commit)) | set(staged)
         at_risk |= repository.touched() if now.unfinished == "rebase" else set()
         if outside := [name for name in at_risk if not name.startswith(self._prefixes[1])]:
             reason += f" An abort resets {listed(outside)} too, outside this workspace."
@@ -244,9 +245,9 @@ class _Story:
         differing = self._uncommitted(then.commit, self._ours(at_risk))
         return self._discarding(stop, differing, self.files, calls)
 
-    def _edited_since_staged(self, now: Position) -> list[str]:
+    def _edited_since(self, staged: Mapping[str, str | None]) -> list[str]:
         repository = self._repository
-        disk, staged = Disk(repository.top), repository.staged(now.commit)
+        disk = Disk(repository.top)
         return [
             name
             for name in sorted(staged.keys() & repository.touched())

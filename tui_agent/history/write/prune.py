@@ -86,9 +86,8 @@ def prune(store: Store, budgets: Budgets, *, report: bool = False) -> Pruned:
     ]
     recovery.report(store, vanished if report else ())
     turns = sum(step.turn is not None for step in expired + waiting[:count])
-    return Pruned(
-        turns, max(0, before - stored_size(store)), stored_size(store), (*remarks, *vanished)
-    )
+    after = stored_size(store)
+    return Pruned(turns, max(0, before - after), after, (*remarks, *vanished))
 
 
 def _steps(store: Store, idle: set[int]) -> list[_Step]:

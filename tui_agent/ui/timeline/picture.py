@@ -189,9 +189,8 @@ class Host(Protocol):
 class Picture:
     """One conversation's history at one moment."""
 
-    entries: Mapping[int, list[TimelineEntry]] = field(
-        default_factory=dict
-    )  # by turn, oldest first
+    # By turn, oldest first.
+    entries: Mapping[int, list[TimelineEntry]] = field(default_factory=dict)
     head: int | None = None
     branch: frozenset[int] = frozenset()
     changed: frozenset[str] = frozenset()  # no longer as the history left them
