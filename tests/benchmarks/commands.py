@@ -11,7 +11,7 @@ from pathlib import Path
 
 from tests.benchmarks.harness import benchmark, milliseconds, source_tree
 from tests.support.project import Project, save
-from tui_agent.execution.sandbox import Sandbox
+from tui_agent.execution.sandbox.sandbox import Sandbox
 from tui_agent.tools.call import CallContext
 
 CHECKOUT = Path(__file__).parents[2]

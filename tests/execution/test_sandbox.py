@@ -17,9 +17,9 @@ import pytest
 
 from tests.support.project import save, tree, wait_for
 from tui_agent.execution.executor import Mask
-from tui_agent.execution.layout import Layout
-from tui_agent.execution.sandbox import Sandbox
-from tui_agent.execution.seatbelt import guarded, profile
+from tui_agent.execution.sandbox.layout import Layout
+from tui_agent.execution.sandbox.sandbox import Sandbox
+from tui_agent.execution.sandbox.seatbelt import guarded, profile
 from tui_agent.workspace.paths import Workspace
 from tui_agent.workspace.sensitive import is_private, planted, secret_values
 
@@ -28,7 +28,7 @@ if sys.platform != "linux":
 
 from tests.reliability.children import Child, in_child
 
-bubblewrap = importlib.import_module("tui_agent.execution.bubblewrap")  # while still root
+bubblewrap = importlib.import_module("tui_agent.execution.sandbox.bubblewrap")  # while still root
 ORDINARY, SET_DUMPABLE = 54321, 4
 GIT = "git -c user.name=Me -c user.email=me@example.invalid"
 SECRET = "hunter2-hunter2"

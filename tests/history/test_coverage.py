@@ -11,7 +11,7 @@ import pytest
 
 from tests.support.commands import needs_witness, origins, paused, sandboxed
 from tests.support.project import Project, wait_for, wait_until_old
-from tui_agent.execution.sandbox import Sandbox
+from tui_agent.execution.sandbox.sandbox import Sandbox
 from tui_agent.history.log import baseline
 from tui_agent.history.log.records import Reversibility
 from tui_agent.history.observe.scan import scan_everything

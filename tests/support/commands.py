@@ -7,7 +7,7 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 from tests.support.project import wait_for
-from tui_agent.execution.sandbox import Sandbox
+from tui_agent.execution.sandbox.sandbox import Sandbox
 from tui_agent.execution.witness import client
 from tui_agent.tools.call import CallContext
 from tui_agent.workspace.evidence import SOMEONE_ELSE, Evidence

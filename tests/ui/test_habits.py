@@ -16,7 +16,7 @@ from tests.support.model_server import Reply, call, sse
 from tests.support.project import save
 from tests.support.requests import prompts
 from tui_agent.agent.settings import load_settings
-from tui_agent.execution.sandbox import Sandbox
+from tui_agent.execution.sandbox.sandbox import Sandbox
 from tui_agent.ui.clipboard import image_mentions
 
 

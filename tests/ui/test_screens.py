@@ -8,7 +8,7 @@ import pytest
 from tests.support.model_server import Reply, call
 from tests.support.project import save
 from tests.support.screens import until_snapshot
-from tui_agent.execution.sandbox import Sandbox
+from tui_agent.execution.sandbox.sandbox import Sandbox
 
 REPLY = """\
 ## Plan

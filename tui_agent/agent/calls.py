@@ -18,7 +18,7 @@ from tui_agent.agent.policy import Policy
 from tui_agent.agent.secrecy import STAND_IN, CleanStream, Secrecy
 from tui_agent.agent.settings import Hook, HookEvent
 from tui_agent.execution.executor import MASKED, Mask
-from tui_agent.execution.layout import findings
+from tui_agent.execution.special_files import findings
 from tui_agent.history import Recorder, Reversibility, Store, ToolCallRecord, journal, timeline
 from tui_agent.interrupt import Interrupt, Interrupted
 from tui_agent.model.types import MAX_ARGUMENT_CHARS, ToolCall, ToolSpec

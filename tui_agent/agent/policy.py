@@ -11,7 +11,7 @@ from tui_agent.agent.settings import ApprovalMode
 from tui_agent.errors import TuiAgentError
 from tui_agent.execution.executor import Executor, Plain
 from tui_agent.execution.programs import Judge, rules_in, starts_a_part
-from tui_agent.execution.sandbox import Sandbox
+from tui_agent.execution.sandbox.sandbox import Sandbox
 from tui_agent.execution.witness import client
 from tui_agent.history import Origin, Recorder, Store, ToolCallRecord
 from tui_agent.interrupt import Interrupt, Interrupted

@@ -10,7 +10,7 @@ from tui_agent.agent.settings import HOW_TO_SET_A_MODEL, Settings, load_settings
 from tui_agent.cli.output import DONE, FAILED, say
 from tui_agent.cli.place import workspace_for
 from tui_agent.errors import TuiAgentError
-from tui_agent.execution.sandbox import Sandbox
+from tui_agent.execution.sandbox.sandbox import Sandbox
 from tui_agent.execution.witness import client as witness
 from tui_agent.history import blobs, open_store, stored_size, take_reports
 from tui_agent.interrupt import Interrupt

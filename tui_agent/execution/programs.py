@@ -10,7 +10,7 @@ from collections.abc import Collection, Sequence
 from pathlib import Path
 
 from tui_agent.execution.command_line import CommandLine, Part, parse
-from tui_agent.execution.layout import findings, git_folders, read_small
+from tui_agent.execution.special_files import findings, git_folders, read_small
 from tui_agent.workspace import sensitive
 from tui_agent.workspace.paths import Workspace, find_root
 from tui_agent.workspace.system import shell_name

@@ -30,7 +30,7 @@ _UP_TO_THE_TERMINAL = (
 def copy(text: str, workspace: Workspace) -> str:
     """The ways besides OSC 52, which tmux and some terminals drop. It blocks, and returns
     what to tell the user."""
-    from tui_agent.execution.sandbox import program_outside
+    from tui_agent.execution.sandbox.backend import program_outside
 
     def takes_it(command: Sequence[str]) -> bool:
         with contextlib.suppress(OSError, subprocess.SubprocessError):

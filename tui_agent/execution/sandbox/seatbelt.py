@@ -7,7 +7,7 @@ import subprocess
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 
 from tui_agent.execution.executor import Launch
-from tui_agent.execution.layout import SCRATCH_IN_NODE_MODULES, Layout
+from tui_agent.execution.sandbox.layout import SCRATCH_IN_NODE_MODULES, Layout
 from tui_agent.workspace.paths import ancestors, is_within
 
 # Not the key chain, the pasteboard, Launch Services or the name resolver: each is a way out.

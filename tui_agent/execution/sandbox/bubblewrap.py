@@ -16,9 +16,10 @@ from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 
 from tui_agent.execution.executor import Launch
-from tui_agent.execution.layout import (
+from tui_agent.execution.sandbox.layout import (
     PRIVATE_PREFIX,
     SCRATCH_IN_NODE_MODULES,
+    SYSTEM_ENVIRONMENT,
     SYSTEM_PROGRAMS,
     Layout,
 )
@@ -215,9 +216,8 @@ def _unreadable(layout: Layout) -> str:
 
 
 def _succeeds(argv: Sequence[str]) -> bool:
-    env = {"PATH": SYSTEM_PROGRAMS}
     return not subprocess.run(
-        argv, stdin=subprocess.DEVNULL, capture_output=True, env=env
+        argv, stdin=subprocess.DEVNULL, capture_output=True, env=SYSTEM_ENVIRONMENT
     ).returncode
 
 

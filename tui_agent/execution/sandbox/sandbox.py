@@ -2,37 +2,25 @@
 
 import contextlib
 import functools
-import glob
 import hashlib
 import os
 import re
 import shutil
-import socket
 import subprocess
 import sys
-import tempfile
 import threading
 import time
-import weakref
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
-from contextlib import AbstractContextManager
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Protocol
 
 from tui_agent.execution.executor import Executor, Launch
-from tui_agent.execution.layout import (
-    PRIVATE_PREFIX,
-    SYSTEM_PROGRAMS,
-    Layout,
-    OwnFiles,
-    Tracked,
-    findings,
-    lay_out,
-    pin,
-    read_small,
-)
-from tui_agent.execution.programs import Judge
+from tui_agent.execution.sandbox.backend import Backend, backend_for, program_outside, run_briefly
+from tui_agent.execution.sandbox.layout import Layout, Tracked, lay_out, pin
+from tui_agent.execution.sandbox.private_folder import PrivateFolder, sweep
+from tui_agent.execution.sandbox.probe import distrust
+from tui_agent.execution.sandbox.remarks import Ending, listed
+from tui_agent.execution.special_files import OwnFiles, findings, read_small
 from tui_agent.workspace import sensitive
 from tui_agent.workspace.coverage import too_broad
 from tui_agent.workspace.disk import signature
@@ -40,8 +28,6 @@ from tui_agent.workspace.paths import Workspace, is_within, parent
 from tui_agent.workspace.system import shell_name
 
 _INSTALL = "Install it with your package manager, such as: sudo apt install bubblewrap"
-_SYSTEM_PATH = {"PATH": SYSTEM_PROGRAMS}
-_PROBE_SECONDS = 10
 _UNUSED_CACHE_SECONDS = 7 * 86_400
 _HOST_ONLY = re.compile(r"(?i)\w*_proxy|dbus_\w+|(wayland_)?display|tmux\w*|xdg_runtime_dir")
 _NO_NETWORK = {  # so that tools use what they have, or fail at once
@@ -53,184 +39,7 @@ _NO_NETWORK = {  # so that tools use what they have, or fail at once
 }
 _CACHE_VARIABLES = ("UV_CACHE_DIR", "PIP_CACHE_DIR", "npm_config_cache", "CCACHE_DIR")
 _PATH_IN_COMMAND = re.compile(r"""(?<![^\s'"=<>(:])(?:~|\.\.)?/[^\s'";|&<>()\0]{1,1000}""")
-_BLOCKED = (
-    (
-        r"network is unreachable|name resolution|could not resolve|name or service not known"
-        r"|nodename nor servname|enotfound|eai_again|enetunreach|dns error|dial (tcp|udp)"
-        r"|network (connectivity is|was) disabled|failed to establish a new connection"
-        r"|from versions: none",
-        "it has no network",
-    ),
-    (
-        r"connection refused|econnrefused|failed to connect|cannot connect|\.sock\b|\.s\.pgsql",
-        "it reaches no server but those that you started in it, with background=true",
-    ),
-    (
-        r"read-only file system|erofs|operation not permitted",
-        "it cannot write outside the workspace, or to version control data, installed packages "
-        "and files that would run unasked",
-    ),
-    (
-        r"resource busy|ebusy",
-        "it cannot move or delete a protected file, or a folder that holds a secret or a .git",
-    ),
-    (
-        r"permission denied|eacces",
-        "it hides likely secrets, credentials and the host's sockets (the user can let commands "
-        "read one file by typing /allowed secret:PATH)",
-    ),
-    (r"no new privileges|must be setuid|sudo\.conf is owned", "it cannot gain privileges"),
-    (r"\Abwrap: |\Asandbox-exec: ", "it could not be set up"),
-)
-_LOOKS_FOR_PROCESSES = re.compile(r"(^|[;&|(\n])\s*(ps|pgrep|pidof|pkill|killall|lsof|fuser)\b")
-_SHOWS_CHANGES = re.compile(r"\bgit\b.*\b(status|diff|add|commit|stash|ls-files)\b")
 _SHORTEST_RARE_VALUE = 12
-_MOST_NAMES = 10
-
-
-class Backend(Protocol):
-    name: str
-
-    @property
-    def temporary(self) -> str | None:
-        """Where commands see the private temporary folder, if not at its own path."""
-
-    def can_overlay(self, folder: str) -> bool:
-        """Whether commands can write there without reaching the real one."""
-
-    def launch(
-        self, layout: Layout, argv: Sequence[str], folder: str, env: Mapping[str, str]
-    ) -> AbstractContextManager[Launch]: ...
-
-    def close(self) -> None: ...
-
-
-def program_outside(workspace: Workspace, name: str) -> str | None:
-    """As `shutil.which`, passing over the workspace, which must not choose what we start."""
-    folders = [
-        folder
-        for folder in os.get_exec_path()
-        if os.path.isabs(folder) and not Path(folder).resolve().is_relative_to(workspace.root)
-    ]
-    return shutil.which(name, path=os.pathsep.join(folders))
-
-
-def _backend(program: str) -> Backend:
-    if os.path.basename(program) == "sandbox-exec":
-        from tui_agent.execution.seatbelt import Seatbelt
-
-        return Seatbelt(program)
-    from tui_agent.execution.bubblewrap import Bubblewrap
-
-    return Bubblewrap(program)
-
-
-class _PrivateFolder:
-    def __init__(self) -> None:
-        # Not in TMPDIR, which other sandboxes can read, and which macOS makes too long for sockets.
-        self.name = tempfile.mkdtemp(prefix=PRIVATE_PREFIX, dir=os.path.realpath("/tmp"))
-        os.mkdir(f"{self.name}/tmp")
-        # Locked before it has the name that a sweep looks for, and for as long as we live.
-        owner, draft = tempfile.mkstemp(dir=self.name)
-        if _lock(owner):
-            os.rename(draft, f"{self.name}/owner")
-        self.close: Callable[[], object] = weakref.finalize(self, _give_up, self.name, owner)
-
-
-def _lock(file: int) -> bool:
-    if sys.platform != "win32":
-        import fcntl
-
-        with contextlib.suppress(OSError):
-            fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
-            return True
-    return False
-
-
-def _give_up(folder: str, owner: int) -> None:
-    _remove(f"{folder}/tmp")  # first, so that a later sweep can finish if we are cut short
-    _remove(folder)
-    os.close(owner)
-
-
-def _sweep() -> None:
-    """Remove the private folders of this user's runs that were killed."""
-    for folder in glob.glob(f"/tmp/{PRIVATE_PREFIX}*"):
-        with contextlib.suppress(OSError):
-            ours = sys.platform != "win32" and os.lstat(folder).st_uid == os.getuid()
-            if ours and not os.path.islink(folder):
-                if _lock(owner := os.open(f"{folder}/owner", os.O_RDWR)):
-                    _give_up(folder, owner)
-                else:
-                    os.close(owner)
-
-
-def _remove(folder: str) -> None:
-    """Not as `tempfile` does, which in some versions follows a command's links to change modes."""
-    shutil.rmtree(folder, ignore_errors=True)
-    if os.path.exists(folder):
-        subprocess.run(["chmod", "-R", "u+rwX", folder], capture_output=True, env=_SYSTEM_PATH)
-        shutil.rmtree(folder, ignore_errors=True)
-
-
-def _run(launching: AbstractContextManager[Launch]) -> "subprocess.CompletedProcess[bytes]":
-    with launching as launch:
-        return subprocess.run(
-            launch.argv,
-            env=launch.env,
-            pass_fds=launch.pass_fds,
-            stdin=subprocess.DEVNULL,
-            capture_output=True,
-            start_new_session=True,
-            timeout=_PROBE_SECONDS,
-        )
-
-
-_probing = threading.Lock()
-_PROBE = """
-echo > "$1/inside" && echo started
-echo > "$2/outside"
-cat "$1/hidden"
-echo > "/dev/tcp/127.0.0.1/$3"
-"""
-
-
-@functools.cache
-def _probe(program: str) -> str | None:
-    """Why the sandbox is not to be trusted, judged by what a command in it really gets done."""
-    with contextlib.ExitStack() as stack:
-        backend = stack.enter_context(contextlib.closing(_backend(program)))
-        try:
-            private = stack.enter_context(contextlib.closing(_PrivateFolder())).name
-            outside = os.path.realpath(stack.enter_context(tempfile.TemporaryDirectory()))
-            os.mkdir(root := f"{outside}/workspace")
-            Path(root, "hidden").write_text("revealed")
-            server = stack.enter_context(socket.create_server(("127.0.0.1", 0)))
-            server.setblocking(False)
-            argv = ["bash", "-c", _PROBE, "probe", root, outside, str(server.getsockname()[1])]
-            layout = Layout(root, private, hidden={f"{root}/hidden"})
-            done = _run(backend.launch(layout, argv, root, _SYSTEM_PATH))
-        except (OSError, subprocess.SubprocessError) as error:
-            return f"{backend.name} could not be tried: {error}"
-        if b"started" not in done.stdout:
-            return _why_refused(backend.name, done.stderr.decode(errors="replace").strip())
-        leaks = ["a write outside"] if os.path.exists(f"{outside}/outside") else []
-        leaks += ["a read of a hidden file"] if b"revealed" in done.stdout else []
-        with contextlib.suppress(BlockingIOError):
-            server.accept()[0].close()
-            leaks.append("a connection to the host")
-        return f"{backend.name} did not stop {' or '.join(leaks)}." if leaks else None
-
-
-def _why_refused(name: str, complaint: str) -> str:
-    said = f"{name} does not work here ({complaint.partition(chr(10))[0] or 'it says nothing'})."
-    if name != "bubblewrap":
-        return said
-    if "Unknown option" in complaint:
-        return f"{said} It is too old: install 0.11 or later."
-    if read_small("/proc/sys/kernel/apparmor_restrict_unprivileged_userns").strip() == "1":
-        return f"{said} AppArmor forbids it namespaces: load the profile bwrap-userns-restrict."
-    return f"{said} It needs unprivileged user namespaces, which containers often forbid."
 
 
 class Sandbox:
@@ -238,7 +47,7 @@ class Sandbox:
         """`unkept` names the recorded paths that undo could not return. They are not writable."""
         self._workspace, self.unkept = workspace, unkept
         self._lock = threading.RLock()
-        self._opened: tuple[Backend, _PrivateFolder] | None = None
+        self._opened: tuple[Backend, PrivateFolder] | None = None
         self._git_answers: dict[tuple[str, str], tuple[object, bytes]] = {}
         self.own_files = OwnFiles()
         self._hidden_secrets: list[str] = []  # from the latest command
@@ -261,20 +70,19 @@ class Sandbox:
             )
         if too_broad(self._workspace.root):
             return "Undo does not cover commands in the home folder. Start in a project's folder."
-        with _probing:
-            return _probe(self._program)
+        return distrust(self._program)
 
     def warm_up(self) -> None:
         """Do now what the first command would otherwise wait for."""
         if self.problem is None:
             findings(self._workspace)
-            _sweep()
+            sweep()
 
     def status(self) -> str:
         """One line for the user."""
         if self.problem or not self._program:
             return f"No sandbox. {self.problem}"
-        backend = _backend(self._program)
+        backend = backend_for(self._program)
         if backend.temporary and not backend.can_overlay(str(self._workspace.root)):
             return (
                 f"{backend.name}, with no overlays (they need its 0.11): tools start with empty "
@@ -296,7 +104,7 @@ class Sandbox:
             "which asks the user."
         )
         hidden = (
-            f" They cannot read {_listed(self._hidden_secrets)}, so a program may start without "
+            f" They cannot read {listed(self._hidden_secrets)}, so a program may start without "
             "its settings. The user can allow one by typing /allowed secret:PATH."
             if self._hidden_secrets
             else ""
@@ -363,7 +171,7 @@ class Sandbox:
             if self._opened:
                 self._opened[0].close()
                 self._opened[1].close()
-                _sweep()
+                sweep()
             self._opened, self._git_answers = None, {}
 
     @contextlib.contextmanager
@@ -385,7 +193,7 @@ class Sandbox:
             raise OSError("Undo no longer covers commands here, so nothing was run. Try it again.")
         with self._lock:
             if self._opened is None:
-                self._opened = _backend(self._program), _PrivateFolder()
+                self._opened = backend_for(self._program), PrivateFolder()
             backend, private = self._opened[0], self._opened[1].name
             layout = Layout(str(root), private, read_only)
             layout.protected.update(path for path in unkept if os.path.realpath(path) == path)
@@ -479,7 +287,7 @@ class Sandbox:
             argv = ["bash", "-c", script, "git", index, *paths]
             reading = replace(layout, read_only=True)
             with contextlib.suppress(subprocess.TimeoutExpired):
-                done = _run(backend.launch(reading, argv, parent(repository), env))
+                done = run_briefly(backend.launch(reading, argv, parent(repository), env))
                 answer = b"" if done.returncode else done.stdout
             self._git_answers[script, index] = asked, answer
         return answer
@@ -488,10 +296,6 @@ class Sandbox:
 def _every_value(files: Iterable[str]) -> set[str]:
     texts = map(read_small, files)
     return {value for text in texts for value in sensitive.secret_values(text, every=True)}
-
-
-def _listed(names: Sequence[str]) -> str:
-    return ", ".join(names[:_MOST_NAMES]) + (" and more" if len(names) > _MOST_NAMES else "")
 
 
 def _short_hash(content: bytes) -> str:
@@ -523,33 +327,5 @@ class _Confined:
             yield launch
 
     def explain(self, output: str, exit_code: int) -> str:
-        said = [self._blocked(output, exit_code)]
-        if self.read_only and not Judge(self._command, self.workspace).only_reads():
-            said.append("Plan mode: any change that this made to the workspace was dropped.")
-        if self._unseen_by_git and _SHOWS_CHANGES.search(self._command):
-            said.append(
-                f"Git cannot see it in the sandbox, but {_listed(self._unseen_by_git)} changed "
-                "too, and may hold secrets. Outside, `git add -A` or `commit -a` would include it."
-            )
-        if _LOOKS_FOR_PROCESSES.search(self._command):
-            said.append("A command sees only its own processes. For background ones, use jobs.")
-        return " ".join(filter(None, said))
-
-    def _blocked(self, output: str, exit_code: int) -> str:
-        # After a success too, as `| tail` hides a failure; but only for what its end says.
-        ending = output[-20_000:] if exit_code else "\n".join(output[-2000:].splitlines()[-8:])
-        causes = [cause for signs, cause in _BLOCKED if re.search(signs, ending.lower())]
-        if exit_code and not causes and re.search(r"\bgit stash\b(?! list| show)", self._command):
-            # Which git does not say.
-            return "git stash cannot write to .git here. To set your changes aside, use history."
-        if not causes:
-            return ""
-        large = () if self.read_only else self.sandbox.unkept()
-        if named := [path for path in large if path and os.path.basename(path) in ending]:
-            causes = [f"it keeps read-only what is too large for undo to keep: {_listed(named)}"]
-        advice = (
-            "In plan mode nothing runs outside it, so put this step in your plan."
-            if self.read_only
-            else 'If so, run it again with outside="the reason", which asks the user.'
-        )
-        return f"The sandbox may have blocked this: {'; '.join(causes)}. {advice}"
+        facts = (self._command, self.workspace, self.read_only, self._unseen_by_git)
+        return Ending(*facts, self.sandbox.unkept).explain(output, exit_code)

@@ -1,0 +1,1 @@
+"""Where a command runs unasked: what it may not see or change, and the means to that."""
