@@ -15,8 +15,10 @@ from pathlib import Path
 import psutil
 import pytest
 
+from tests.support.commands import has_ended, wait_for_standby
 from tests.support.project import save, tree, wait_for
 from tui_agent.execution.executor import Mask
+from tui_agent.execution.jobs import Job
 from tui_agent.execution.sandbox.layout import Layout
 from tui_agent.execution.sandbox.sandbox import Sandbox
 from tui_agent.execution.sandbox.seatbelt import guarded, profile
@@ -37,7 +39,9 @@ SECRET = "hunter2-hunter2"
 class Machine:
     """A home, a project in it, and the project's sandbox."""
 
-    def __init__(self, top):
+    def __init__(self, top, pauses=False):
+        """With `pauses`, each command finds sandboxes that were set up after the one before."""
+        self.pauses = pauses
         self.home, self.root = top / "home", top / "home/project"
         self.root.mkdir(parents=True)
         (self.home / ".cache").mkdir()
@@ -66,10 +70,14 @@ class Machine:
                 yield process
 
     def run(self, command, **how):
-        with self.running(command, **how) as process:
-            output = process.communicate()[0]
+        self.executor = self.sandbox.executor(**how)
+        job = Job(command, self.root, os.environ, self.executor)
+        wait_for(job.exited.is_set)
+        output = job.output()[0]
         assert "bwrap:" not in output
-        return process.returncode, Mask(self.launch.masked).feed(output, last=True)
+        if self.pauses and not how.get("read_only"):
+            wait_for_standby(2)
+        return job.exit_code, output
 
     def does(self, command, **how):
         code, output = self.run(command, **how)
@@ -91,8 +99,10 @@ class Machine:
 
 
 def for_each_user(story):
-    @pytest.mark.parametrize("user", ["root", "ordinary"])
-    def test(user):
+    @pytest.mark.parametrize(
+        ("user", "pauses"), [("root", False), ("ordinary", False), ("ordinary", True)]
+    )
+    def test(user, pauses):
         if user == "root" and os.getuid():
             pytest.skip("not root")
 
@@ -105,7 +115,7 @@ def for_each_user(story):
             os.chdir("/")
             tempfile.tempdir = "/tmp"
             with tempfile.TemporaryDirectory() as top:
-                machine = Machine(Path(top).resolve())
+                machine = Machine(Path(top).resolve(), pauses)
                 with contextlib.closing(machine.sandbox):
                     story(machine)
 
@@ -130,6 +140,9 @@ def listening(address):
 
 @for_each_user
 def test_the_workspace_is_writable(machine):
+    if machine.pauses:
+        machine.does("true")
+        machine.does("grep -q 'read -r' /proc/1/cmdline")  # it is one that has waited
     save(machine.root, "src/old.py", "old")
     save(machine.root, "src/.env", SECRET)
     machine.does("echo new > a; ln a src/b; mv src/old.py .; mkdir -p x/y; mv x z; chmod +x a")
@@ -402,7 +415,6 @@ def test_it_ends_with_us_even_at_a_kill(machine):
         with machine.running("setsid sleep 600 & touch started; wait") as process:
             process.wait()
 
-    machine.does("true")
     ours = Child(start_and_wait)
     wait_for((machine.root / "started").exists)
     started = psutil.Process(ours.pid).children(recursive=True)
@@ -411,12 +423,6 @@ def test_it_ends_with_us_even_at_a_kill(machine):
 
     assert len(started) >= 3
     wait_for(lambda: all(map(has_ended, started)))
-
-
-def has_ended(process):
-    with contextlib.suppress(psutil.NoSuchProcess):
-        return process.status() == psutil.STATUS_ZOMBIE
-    return True
 
 
 @for_each_user

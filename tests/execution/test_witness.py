@@ -6,7 +6,6 @@ import os
 import shlex
 import shutil
 import signal
-import socket
 import struct
 import subprocess
 import sys
@@ -20,6 +19,8 @@ from tests.support.commands import (
     WAIT,
     files,
     go_on,
+    has_ended,
+    listener_of,
     needs_witness,
     origins,
     paused,
@@ -27,7 +28,6 @@ from tests.support.commands import (
 )
 from tests.support.project import Project, wait_for
 from tui_agent.execution.witness import client
-from tui_agent.workspace import evidence
 
 if sys.platform != "linux":
     pytest.skip("the witness is for Linux", allow_module_level=True)
@@ -38,20 +38,6 @@ kernel = importlib.import_module("tui_agent.execution.witness.kernel")
 pytestmark = needs_witness
 CHECKOUT = Path(__file__).parents[2]
 ORDINARY = 54321
-
-
-def listener_of(project):
-    with socket.socket(socket.AF_UNIX) as connection:
-        with evidence.address(project.store.folder, project.root) as place:
-            connection.connect(place)
-        return psutil.Process(evidence.Channel(connection).receive()[0])
-
-
-def has_ended(process):
-    try:
-        return process.status() == psutil.STATUS_ZOMBIE
-    except psutil.NoSuchProcess:
-        return True
 
 
 def is_stopped_by(program, tag, number, *arguments):

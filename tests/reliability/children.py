@@ -119,6 +119,10 @@ def _enter_own_namespaces():
 def mount_small_disk(folder, megabytes):
     """Only this process and its children see it."""
     _enter_own_namespaces()
+    mount_tmpfs(folder, megabytes)
+
+
+def mount_tmpfs(folder, megabytes):
     if _libc.mount(b"tmpfs", os.fsencode(folder), b"tmpfs", 0, b"size=%dm,mode=700" % megabytes):
         pytest.skip("a tmpfs cannot be mounted")
 

@@ -2,14 +2,17 @@
 
 import contextlib
 import os
+import socket
 from concurrent.futures import ThreadPoolExecutor
 
+import psutil
 import pytest
 
 from tests.support.project import wait_for
 from tui_agent.execution.sandbox.sandbox import Sandbox
 from tui_agent.execution.witness import client
 from tui_agent.tools.call import CallContext
+from tui_agent.workspace import evidence
 from tui_agent.workspace.evidence import SOMEONE_ELSE, Evidence
 
 needs_witness = pytest.mark.skipif(bool(client.problem()), reason=f"no witness: {client.problem()}")
@@ -50,6 +53,34 @@ def sandboxed(project, **how):
         if sandbox.problem:
             pytest.skip(sandbox.problem)
         yield CallContext(executor=sandbox.executor(**how))
+
+
+def listener_of(project):
+    with socket.socket(socket.AF_UNIX) as connection:
+        with evidence.address(project.store.folder, project.root) as place:
+            connection.connect(place)
+        return psutil.Process(evidence.Channel(connection).receive()[0])
+
+
+def has_ended(process):
+    with contextlib.suppress(psutil.NoSuchProcess):
+        return process.status() == psutil.STATUS_ZOMBIE
+    return True
+
+
+def standing_by():
+    """The sandboxes of this process in which a shell waits for its command."""
+    found = []
+    for each in psutil.Process().children():
+        with contextlib.suppress(psutil.Error):
+            is_set_up = [inside.name() for inside in each.children(recursive=True)] == ["bash"] * 2
+            found += [each] if is_set_up and "read -r" in " ".join(each.cmdline()) else []
+    return found
+
+
+def wait_for_standby(count):
+    wait_for(lambda: len(standing_by()) >= count)
+    return standing_by()
 
 
 def effects(project, after=0):

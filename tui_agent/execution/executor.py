@@ -1,13 +1,16 @@
 """Where a command runs. A sandbox is one more `Executor`."""
 
 import contextlib
-from collections.abc import Collection, Iterator, Mapping, Sequence
+import subprocess
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Protocol
 
-from tui_agent.workspace.system import shell_name
+from tui_agent.execution.process import Process
+from tui_agent.execution.witness.client import CommandWitness
+from tui_agent.workspace.system import shell_name, start_process
 
 MASKED = "[a secret]"
 
@@ -18,6 +21,16 @@ class Launch:
     env: Mapping[str, str]
     pass_fds: Sequence[int] = ()
     masked: Collection[str] = ()  # secrets that must not show in its output
+    # Runs it in a process that was started ahead, if one fits.
+    standby: Callable[[CommandWitness | None], Process | None] | None = None
+
+    def start(self, folder: Path, witness: CommandWitness | None) -> Process:
+        def start_anew() -> "subprocess.Popen[bytes]":
+            if witness:
+                witness.enter()
+            return start_process(self.argv, folder, self.env, self.pass_fds)
+
+        return (self.standby and self.standby(witness)) or Process(start_anew)
 
 
 class Mask:

@@ -6,15 +6,13 @@ import contextlib
 import itertools
 import os
 import re
-import subprocess
 import threading
 import time
 from collections import deque
 from collections.abc import Mapping
-from concurrent.futures import Future
 from pathlib import Path
 
-from tui_agent.execution.executor import Executor, Launch, Mask
+from tui_agent.execution.executor import Executor, Mask
 from tui_agent.execution.witness.client import CommandWitness
 from tui_agent.workspace import system
 
@@ -51,16 +49,7 @@ class Job:
         self._is_gone = False
         with contextlib.ExitStack() as launching:
             launch = launching.enter_context(executor.launch(command, folder, env))
-            started: Future[subprocess.Popen[bytes]] = Future()
-            self._parent = threading.Thread(
-                target=_be_parent, args=(launch, folder, witness, started), daemon=True
-            )
-            self._parent.start()
-            try:
-                self._process = started.result()
-            except KeyboardInterrupt:
-                system.end_process_group(started.result().pid, force=True)
-                raise
+            self._process = launch.start(folder, witness)
             self._launched = launching.pop_all()
         self._reader = threading.Thread(target=self._read, args=(Mask(launch.masked),), daemon=True)
         self._reader.start()
@@ -68,22 +57,17 @@ class Job:
 
     def _wait(self) -> None:
         with self._launched:
-            self._parent.join()
-            # Until the system has let go of that thread, the witness counts it as the command.
-            for _ in range(100):
-                if not os.path.exists(f"/proc/self/task/{self._parent.native_id}"):
-                    break
-                time.sleep(0.0001)
+            self._process.wait()
         # Something left in the background may hold the pipe open for ever. With nothing left,
         # the reader is only behind, and the end of the output is worth waiting for.
-        left_behind = system.process_group_lives(self._process.pid)
+        left_behind = system.process_group_lives(self._process.popen.pid)
         self._reader.join(_DRAIN_SECONDS if left_behind else _PATIENT_DRAIN_SECONDS)
         self.exited.set()
 
     def _read(self, mask: Mask) -> None:
-        assert self._process.stdout is not None
+        assert self._process.popen.stdout is not None
         decoder = codecs.getincrementaldecoder("utf-8")("replace")
-        with self._process.stdout as pipe:
+        with self._process.popen.stdout as pipe:
             while data := os.read(pipe.fileno(), 1 << 16):
                 self._keep(mask.feed(decoder.decode(data)))
         self._keep(mask.feed(decoder.decode(b"", final=True), last=True))
@@ -103,14 +87,14 @@ class Job:
 
     @property
     def exit_code(self) -> int | None:
-        return self._process.returncode
+        return self._process.popen.returncode
 
     @property
     def is_running(self) -> bool:
         """The shell, or anything it left behind in its process group."""
         # Once gone, always gone: the number may pass to someone else's group.
         if self.exited.is_set() and not self._is_gone:
-            self._is_gone = not system.process_group_lives(self._process.pid)
+            self._is_gone = not system.process_group_lives(self._process.popen.pid)
         return not self._is_gone
 
     def output(self, position: int = 0) -> tuple[str, int]:
@@ -140,33 +124,15 @@ class Job:
         """End the whole process group."""
         if self.is_running:
             holds_pipe = self._reader.is_alive()
-            system.end_process_group(self._process.pid, force=False)
+            system.end_process_group(self._process.popen.pid, force=False)
             # The pipe is the better sign of an end: a group lives on in unreaped zombies.
             if holds_pipe:
                 self._reader.join(_GRACE_SECONDS)
             else:
                 time.sleep(_DRAIN_SECONDS)
-            system.end_process_group(self._process.pid, force=True)
+            system.end_process_group(self._process.popen.pid, force=True)
             self.exited.wait(_GRACE_SECONDS)
             self._is_gone = True
-
-
-def _be_parent(
-    launch: Launch,
-    folder: Path,
-    witness: CommandWitness | None,
-    started: "Future[subprocess.Popen[bytes]]",
-) -> None:
-    """A thread for one process: a filter stays on it, and a sandbox dies with it."""
-    try:
-        if witness:
-            witness.enter()
-        process = system.start_process(launch.argv, folder, launch.env, launch.pass_fds)
-    except BaseException as error:
-        started.set_exception(error)
-    else:
-        started.set_result(process)
-        process.wait()
 
 
 class Jobs:

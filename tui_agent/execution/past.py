@@ -13,7 +13,7 @@ from collections.abc import Collection, Iterator, Mapping
 from pathlib import Path
 
 from tui_agent.execution.executor import Launch, Plain
-from tui_agent.execution.sandbox.backend import program_outside
+from tui_agent.execution.sandbox.backend import backend_for, program_outside
 from tui_agent.history import Store, blobs, trees
 from tui_agent.text.decoding import is_binary
 from tui_agent.text.versions import FileState, Kind
@@ -25,10 +25,8 @@ _SECOND = 1_000_000_000
 
 @functools.cache
 def _overlays_work(program: str, root: Path) -> bool:
-    from tui_agent.execution.sandbox.bubblewrap import Bubblewrap
-
     inside = Path(tempfile.gettempdir()).resolve().is_relative_to(root)
-    return not inside and Bubblewrap(program).can_overlay(str(root))
+    return not inside and backend_for(program).can_overlay(str(root))
 
 
 class PastTree(Plain):

@@ -7,6 +7,7 @@ the imports light.
 import contextlib
 import marshal
 import os
+import select
 import socket
 import sys
 from collections.abc import Collection, Iterator, Mapping, Sequence
@@ -107,6 +108,14 @@ class Channel:
         self.send(request)
         return self.receive()[0]
 
+    def has_ended(self) -> bool:
+        """For when nothing is on its way."""
+        if sys.platform == "linux":
+            poll = select.poll()
+            poll.register(self.socket, select.POLLIN)
+            return bool(poll.poll(0))
+        return True
+
     def close(self) -> None:
         self.socket.close()
 
@@ -131,27 +140,36 @@ def connect(folder: Path, root: Path) -> Channel | None:
 
 
 class Evidence:
-    """One hearing. With no witness, or once it has gone, nothing is known and nobody vouched for.
+    """Each `with` is one hearing. With no witness, or once it has gone, nothing is known and
+    nobody vouched for.
 
     `refresh` the report, read the disk, and then, under the workspace's lock, get the `accounts`,
     record them and `forget` them.
     """
 
-    def __init__(self, folder: Path, root: Path) -> None:
-        self.report = Report()
-        self.vouched: Collection[int] = ()  # calls whose every write was seen
-        self.hard_links: Mapping[int, int] = {}  # by inode, the call that wrote to it
-        self._place = folder, root
+    def __init__(self, folder: Path, root: Path, *, stays_on: bool = False) -> None:
+        """`stays_on` keeps the line, and so the witness's process, from one hearing to the next."""
+        self._place, self._stays_on = (folder, root), stays_on
         self._line: Channel | None = None
         self._spool: int | None = None
 
     def __enter__(self) -> "Evidence":
+        self.report = Report()
+        self.vouched: Collection[int] = ()  # calls whose every write was seen
+        self.hard_links: Mapping[int, int] = {}  # by inode, the call that wrote to it
+        if self._line and self._line.has_ended():
+            self.hang_up()  # there may be a new one
         return self
 
-    def __exit__(self, *_: object) -> None:
+    def __exit__(self, failure: object, *_: object) -> None:
         self._close_spool()
-        if self._line:
-            self._line.close()
+        if failure or not self._stays_on:  # an answer may be on its way
+            self.hang_up()
+
+    def hang_up(self) -> None:
+        line, self._line = self._line, None
+        if line:
+            line.close()
 
     def _ask(self, *request: Any) -> Any:
         self._line = self._line or connect(*self._place)
@@ -160,8 +178,8 @@ class Evidence:
                 self._line.send(request)
                 answer, descriptors = self._line.receive()
             except OSError:
-                self._line.close()
-                self._line, self.report = None, Report()
+                self.hang_up()
+                self.report = Report()
             else:
                 if descriptors:
                     self._close_spool()

@@ -264,7 +264,11 @@ def git_bash(env: Mapping[str, str]) -> str | None:
 
 
 def start_process(
-    argv: Sequence[str], folder: Path, env: Mapping[str, str], pass_fds: Sequence[int] = ()
+    argv: Sequence[str],
+    folder: Path,
+    env: Mapping[str, str],
+    pass_fds: Sequence[int] = (),
+    stdin: int = subprocess.DEVNULL,
 ) -> "subprocess.Popen[bytes]":
     """Run in a process group of its own, with no terminal to prompt on or draw over."""
     if sys.platform == "win32":
@@ -275,7 +279,7 @@ def start_process(
         argv,
         cwd=folder,
         env=env,
-        stdin=subprocess.DEVNULL,
+        stdin=stdin,
         stdout=subprocess.PIPE,
         stderr=subprocess.STDOUT,
         bufsize=0,

@@ -3,6 +3,7 @@
 import os
 import shutil
 import subprocess
+import sys
 from collections.abc import Mapping, Sequence
 from contextlib import AbstractContextManager
 from pathlib import Path
@@ -31,17 +32,18 @@ class Backend(Protocol):
         self, layout: Layout, argv: Sequence[str], folder: str, env: Mapping[str, str]
     ) -> AbstractContextManager[Launch]: ...
 
+    def stand_by(self, layout: Layout, folder: str, env: Mapping[str, str]) -> bool:
+        """Set up a sandbox for a command to come, if that pays. True if another would, too."""
+
     def close(self) -> None: ...
 
 
 def backend_for(program: str) -> Backend:
-    if os.path.basename(program) == "sandbox-exec":
-        from tui_agent.execution.sandbox.seatbelt import Seatbelt
-
-        return Seatbelt(program)
-    from tui_agent.execution.sandbox.bubblewrap import Bubblewrap
-
-    return Bubblewrap(program)
+    if sys.platform == "linux":
+        from tui_agent.execution.sandbox.bubblewrap import Bubblewrap as Kind
+    else:
+        from tui_agent.execution.sandbox.seatbelt import Seatbelt as Kind
+    return Kind(program)
 
 
 def run_briefly(launching: AbstractContextManager[Launch]) -> "subprocess.CompletedProcess[bytes]":

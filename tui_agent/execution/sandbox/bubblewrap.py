@@ -11,11 +11,17 @@ import shutil
 import stat
 import struct
 import subprocess
+import sys
 import threading
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import AbstractContextManager
 from pathlib import Path
 
+# ruff: noqa: E402 (on other systems the type checker must stop before these imports)
+assert sys.platform == "linux"
+
 from tui_agent.execution.executor import Launch
+from tui_agent.execution.process import Process
 from tui_agent.execution.sandbox.layout import (
     PRIVATE_PREFIX,
     SCRATCH_IN_NODE_MODULES,
@@ -23,14 +29,22 @@ from tui_agent.execution.sandbox.layout import (
     SYSTEM_PROGRAMS,
     Layout,
 )
+from tui_agent.execution.sandbox.standby import (
+    WAIT_FOR_COMMAND,
+    Blueprint,
+    Standby,
+    as_in_mount_table,
+)
+from tui_agent.execution.witness.client import CommandWitness
 from tui_agent.workspace.paths import ancestors, is_within, parent
-from tui_agent.workspace.system import shell_name
 
 _CACHES = (
     *(".cache", ".npm", ".cargo", ".m2", ".gradle", ".ivy2", ".sbt", ".ccache", ".nuget"),
     *(".dotnet", ".bun", ".yarn", ".pub-cache", "go/pkg", ".local/share/pnpm"),
 )
 _CACHE_VARIABLES = ("XDG_CACHE_HOME", "UV_CACHE_DIR", "CARGO_HOME", "GRADLE_USER_HOME")
+_RUN_COMMAND = ["bash", "-c"]
+_BINDS = {"--bind", "--ro-bind", "--ro-bind-try"}
 _IN_TMP = re.compile(r"(?:/var)?/tmp/([^/]+)")
 # Without its capabilities, root can still write the kernel's settings.
 _BASE = (
@@ -68,12 +82,11 @@ class Bubblewrap:
         self._namespaces: list[int] = []
         self._joining: list[str] | None = None
         self._overlays_work: dict[int, bool] = {}  # by device
+        self._standby = Standby()
 
     def can_overlay(self, folder: str) -> bool:
         """It takes bubblewrap 0.11, a file system that allows it, and no mount inside."""
-        with open("/proc/self/mounts", "rb", buffering=0) as table:
-            mounts = table.read()
-        if b" %s/" % os.fsencode(folder).replace(b" ", rb"\040") in mounts:
+        if b" %s/" % as_in_mount_table(folder) in _mount_table():
             return False
         device = os.stat(folder).st_dev
         if device not in self._overlays_work:
@@ -81,34 +94,26 @@ class Bubblewrap:
             self._overlays_work[device] = _succeeds(trial)
         return self._overlays_work[device]
 
-    @contextlib.contextmanager
     def launch(
         self, layout: Layout, argv: Sequence[str], folder: str, env: Mapping[str, str]
-    ) -> Iterator[Launch]:
-        joining = self._join_network()
-        options = [*_BASE, *(() if joining else ["--unshare-net"]), *self._mounts(layout, env)]
-        # A read-only mount does not stop a connection to a socket file. Those that are there
-        # now are hidden; Landlock also stops those that come later.
-        if _landlock_version() >= 9 and (perl := shutil.which("perl", path=SYSTEM_PROGRAMS)):
-            argv = [perl, "-e", _ENTER_LANDLOCK, *argv]
-            env = {**env, "PERL_BADLANG": "0"}
-        # Nobody waits for bubblewrap's own first process. With ours, all has ended when it has.
-        options.append("--as-pid-1")
-        argv = [shell_name(), "-pc", '"$@"; exit', "sandbox", *argv]
-        with contextlib.ExitStack() as stack:
-            passed = []
-            if program := _system_call_filter():
-                reading, writing = os.pipe()
-                stack.callback(os.close, reading)
-                with open(writing, "wb") as pipe:
-                    pipe.write(program)
-                options += ["--seccomp", str(reading)]
-                passed.append(reading)
-            yield Launch(
-                [*joining, self._program, *options, "--chdir", folder, "--", *argv], env, passed
-            )
+    ) -> AbstractContextManager[Launch]:
+        blueprint = self._blueprint(layout, folder, env)
+        fits_standby = list(argv[:-1]) == _RUN_COMMAND
+        standby = functools.partial(self._standby.run, blueprint, argv[-1])
+        return _launching(blueprint, '"$@"; exit', argv, standby if fits_standby else None)
+
+    def stand_by(self, layout: Layout, folder: str, env: Mapping[str, str]) -> bool:
+        blueprint = self._blueprint(layout, folder, env)
+        return self._standby.add(blueprint, _launching(blueprint, WAIT_FOR_COMMAND, _RUN_COMMAND))
+
+    def _blueprint(self, layout: Layout, folder: str, env: Mapping[str, str]) -> Blueprint:
+        joining, host_mounts = self._join_network(), _mount_table()
+        options, mounts = self._mounts(layout, env)
+        options = [*_BASE, *(() if joining else ["--unshare-net"]), *options, "--chdir", folder]
+        return Blueprint([*joining, self._program, *options], env, folder, mounts, host_mounts)
 
     def close(self) -> None:
+        self._standby.close()
         with self._lock:
             while self._namespaces:
                 os.close(self._namespaces.pop())
@@ -124,7 +129,7 @@ class Bubblewrap:
             return self._joining
 
     def _make_network(self) -> list[str]:
-        if not (nsenter := shutil.which("nsenter", path=SYSTEM_PROGRAMS)):
+        if not (nsenter := _system_program("nsenter")):
             return []
         maker = [self._program, "--unshare-user", "--unshare-net", "--dev-bind", "/", "/"]
         with subprocess.Popen(
@@ -142,7 +147,10 @@ class Bubblewrap:
         joining = [nsenter, f"--user={user}", f"--net={net}", "--preserve-credentials"]
         return joining if _succeeds([*joining, self._program, *_BASE, "true"]) else []
 
-    def _mounts(self, layout: Layout, env: Mapping[str, str]) -> list[str]:
+    def _mounts(
+        self, layout: Layout, env: Mapping[str, str]
+    ) -> tuple[list[str], dict[str, str | None]]:
+        """The options, and a blueprint's account of them."""
         root, home = layout.root, os.path.realpath(Path.home())
         mounts: dict[str, list[str]] = {}
         covers: set[str] = set()  # where nothing of the host's shows
@@ -199,7 +207,49 @@ class Bubblewrap:
         if layout.lasting:
             mounts[layout.lasting] = ["--bind", layout.lasting, layout.lasting]
         ordered = [word for path in sorted(mounts) for word in mounts[path]]
-        return [*ordered, *(word for path in sealed for word in ("--remount-ro", path))]
+        ordered += [word for path in sealed for word in ("--remount-ro", path)]
+        shown = {
+            at: by[-2] if _BINDS.intersection(by[-3:-2]) else None for at, by in mounts.items()
+        }
+        return ordered, dict.fromkeys(layout.pinned) | shown
+
+
+@contextlib.contextmanager
+def _launching(
+    blueprint: Blueprint,
+    script: str,
+    argv: Sequence[str],
+    standby: Callable[[CommandWitness | None], Process | None] | None = None,
+) -> Iterator[Launch]:
+    """`script` is the first process, and has `argv` as its arguments."""
+    # Nobody waits for bubblewrap's own first process. With ours, all has ended when it has.
+    options, env = ["--as-pid-1"], blueprint.env
+    argv = [_system_program("bash") or "bash", "-pc", script, "sandbox", *argv]
+    # A read-only mount does not stop a connection to a socket file. Those that are there
+    # now are hidden; Landlock also stops those that come later.
+    if _landlock_version() >= 9 and (perl := _system_program("perl")):
+        argv = [perl, "-e", _ENTER_LANDLOCK, *argv]
+        env = {**env, "PERL_BADLANG": "0"}
+    with contextlib.ExitStack() as stack:
+        passed = []
+        if program := _system_call_filter():
+            reading, writing = os.pipe()
+            stack.callback(os.close, reading)
+            with open(writing, "wb") as pipe:
+                pipe.write(program)
+            options += ["--seccomp", str(reading)]
+            passed.append(reading)
+        yield Launch([*blueprint.argv, *options, "--", *argv], env, passed, standby=standby)
+
+
+@functools.cache
+def _system_program(name: str) -> str | None:
+    return shutil.which(name, path=SYSTEM_PROGRAMS)
+
+
+def _mount_table() -> bytes:
+    with open("/proc/self/mounts", "rb", buffering=0) as table:
+        return table.read()
 
 
 def _overlay(folder: str) -> list[str]:

@@ -14,13 +14,14 @@ from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, S
 from dataclasses import dataclass, replace
 from pathlib import Path
 
+from tui_agent.errors import TuiAgentError
 from tui_agent.execution.executor import Executor, Launch
 from tui_agent.execution.sandbox.backend import Backend, backend_for, program_outside, run_briefly
 from tui_agent.execution.sandbox.layout import Layout, Tracked, lay_out, pin
 from tui_agent.execution.sandbox.private_folder import PrivateFolder, sweep
 from tui_agent.execution.sandbox.probe import distrust
 from tui_agent.execution.sandbox.remarks import Ending, listed
-from tui_agent.execution.special_files import OwnFiles, findings, read_small
+from tui_agent.execution.special_files import Findings, OwnFiles, findings, read_small
 from tui_agent.workspace import sensitive
 from tui_agent.workspace.coverage import too_broad
 from tui_agent.workspace.disk import signature
@@ -40,6 +41,7 @@ _NO_NETWORK = {  # so that tools use what they have, or fail at once
 _CACHE_VARIABLES = ("UV_CACHE_DIR", "PIP_CACHE_DIR", "npm_config_cache", "CCACHE_DIR")
 _PATH_IN_COMMAND = re.compile(r"""(?<![^\s'"=<>(:])(?:~|\.\.)?/[^\s'";|&<>()\0]{1,1000}""")
 _SHORTEST_RARE_VALUE = 12
+_PAUSE_SECONDS = 0.05  # by when the model has the result, and no command follows at once
 
 
 class Sandbox:
@@ -53,6 +55,7 @@ class Sandbox:
         self._hidden_secrets: list[str] = []  # from the latest command
         self._known_values: frozenset[str] = frozenset()
         self._running = 0
+        self._pause_ended = threading.Event()
         self._special_before: set[str] | None = None  # None while no command could add to them
 
     @functools.cached_property
@@ -167,6 +170,7 @@ class Sandbox:
         ]
 
     def close(self) -> None:
+        self._pause_ended.set()
         with self._lock:
             if self._opened:
                 self._opened[0].close()
@@ -186,42 +190,25 @@ class Sandbox:
         """Also gives the files whose changes git cannot see in there."""
         if self.problem or not self._program:
             raise OSError(f"There is no sandbox. {self.problem}")
-        root = self._workspace.root
-        readable = {os.path.realpath(root / path) for path in readable_secrets}
-        unkept = {str(root / path) for path in (() if read_only else self.unkept())}
-        if str(root) in unkept:
-            raise OSError("Undo no longer covers commands here, so nothing was run. Try it again.")
+        named = {
+            os.path.normpath(folder / os.path.expanduser(word))
+            for word in _PATH_IN_COMMAND.findall(command)[:100]
+        }
+        self._pause_ended.set()
         with self._lock:
             if self._opened is None:
                 self._opened = backend_for(self._program), PrivateFolder()
-            backend, private = self._opened[0], self._opened[1].name
-            layout = Layout(str(root), private, read_only)
-            layout.protected.update(path for path in unkept if os.path.realpath(path) == path)
-            layout.named.update(
-                os.path.normpath(folder / os.path.expanduser(word))
-                for word in _PATH_IN_COMMAND.findall(command)[:100]
-            )
-            found = findings(self._workspace)
+            backend, found = self._opened[0], findings(self._workspace)
+            layout, inside, tracked = self._prepare(found, env, read_only, readable_secrets, named)
             if self._special_before is None:
                 self._special_before = found.special()
-            found = self.own_files.left_out_of(found)
-            lay_out(
-                self._workspace, found, layout, readable, functools.partial(_keep_copy, private)
-            )
-            env = self._environment(env, backend, layout)
-            git = functools.partial(self._ask_git, backend, layout, env)
-            tracked = Tracked()
-            for repository in layout.repositories:
-                tracked.look(repository, layout, found.secrets, git)
-            pin(layout, {*found.secrets, *found.repositories} - tracked.shown)
-            hidden = layout.hidden.intersection(found.secrets)
-            self._hidden_secrets = self._shown(hidden)
+            self._hidden_secrets = self._shown(layout.hidden.intersection(found.secrets))
             # Short ones are apt to be words, and the project's code must stay readable.
             rare = {value for value in tracked.values if len(value) >= _SHORTEST_RARE_VALUE}
             self._known_values |= rare
             masked = tracked.values | self.values_to_mask(readable_secrets)
-        argv = [shell_name(), "-c", command]
-        with backend.launch(layout, argv, os.path.realpath(folder), env) as launch:
+        argv, place = [shell_name(), "-c", command], os.path.realpath(folder)
+        with backend.launch(layout, argv, place, inside) as launch:
             with self._lock:
                 self._running += 1
             try:
@@ -229,6 +216,55 @@ class Sandbox:
             finally:
                 with self._lock:
                     self._running -= 1
+                    self._pause_ended.set()
+                    if not read_only:  # an overlay might show the workspace as it was
+                        self._pause_ended = threading.Event()
+                        alike = (self._pause_ended, place, dict(env), readable_secrets)
+                        threading.Thread(target=self._use_pause, args=alike, daemon=True).start()
+
+    def _use_pause(
+        self,
+        ended: threading.Event,
+        folder: str,
+        env: Mapping[str, str],
+        readable_secrets: Collection[str],
+    ) -> None:
+        """Set up for the next commands. Not beside one, which could move what is being mounted."""
+        is_wanted = not ended.wait(_PAUSE_SECONDS)
+        while is_wanted:
+            with self._lock, contextlib.suppress(OSError, TuiAgentError):  # the command will say
+                is_wanted = False
+                if self._opened and not ended.is_set():
+                    found = findings(self._workspace)
+                    layout, inside, _ = self._prepare(found, env, False, readable_secrets)
+                    is_wanted = self._opened[0].stand_by(layout, folder, inside)
+
+    def _prepare(
+        self,
+        found: Findings,
+        env: Mapping[str, str],
+        read_only: bool,
+        readable_secrets: Collection[str],
+        named: Iterable[str] = (),
+    ) -> tuple[Layout, dict[str, str], Tracked]:
+        """With the environment that the command gets."""
+        assert self._opened is not None
+        root, backend, private = self._workspace.root, self._opened[0], self._opened[1].name
+        readable = {os.path.realpath(root / path) for path in readable_secrets}
+        unkept = {str(root / path) for path in (() if read_only else self.unkept())}
+        if str(root) in unkept:
+            raise OSError("Undo no longer covers commands here, so nothing was run. Try it again.")
+        layout = Layout(str(root), private, read_only, named=set(named))
+        layout.protected.update(path for path in unkept if os.path.realpath(path) == path)
+        found = self.own_files.left_out_of(found)
+        lay_out(self._workspace, found, layout, readable, functools.partial(_keep_copy, private))
+        env = self._environment(env, backend, layout)
+        git = functools.partial(self._ask_git, backend, layout, env)
+        tracked = Tracked()
+        for repository in layout.repositories:
+            tracked.look(repository, layout, found.secrets, git)
+        pin(layout, {*found.secrets, *found.repositories} - tracked.shown)
+        return layout, env, tracked
 
     def _shown(self, paths: Iterable[str]) -> list[str]:
         inside = (path for path in paths if is_within(path, str(self._workspace.root)))

@@ -61,6 +61,9 @@ class Seatbelt:
         with guarded(confined, env) as launch:
             yield launch
 
+    def stand_by(self, layout: Layout, folder: str, env: Mapping[str, str]) -> bool:
+        return False
+
     def close(self) -> None:
         pass
 

@@ -131,6 +131,10 @@ class CommandWitness:
         self._may_drop_privileges = confined
         self._has_failed = False
 
+    @property
+    def is_following(self) -> bool:
+        return self._line is not None
+
     def only_commits(self) -> bool:
         line = parse(self._command)
         if line is None or line.writes:
@@ -166,16 +170,24 @@ class CommandWitness:
                 self.close()
                 return
             try:
-                self._line.send(("filter",), [listener])
-                self._line.receive()
-            except OSError as error:
-                self._fail(error)
-                raise
+                self.adopt(listener)
             finally:
                 os.close(listener)
         elif self._has_failed and self.confined:
             # Its sandbox was laid out in the trust that large files would be kept.
             raise OSError(f"The witness failed ({problem()}). Nothing was run; try again.")
+
+    def adopt(self, listener: int | None) -> bool:
+        """From here on all under this filter is the command. False if it must start otherwise."""
+        if self._line is None or listener is None:
+            return self._line is None and listener is None and not self._has_failed
+        try:
+            self._line.send(("filter",), [listener])
+            self._line.receive()
+        except OSError as error:
+            self._fail(error)
+            raise
+        return True
 
     def refusals(self) -> list[str]:
         """The paths that it was not allowed to destroy."""

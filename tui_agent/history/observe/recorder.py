@@ -17,10 +17,9 @@ from tui_agent.history.observe import consumed
 from tui_agent.history.observe.scan import TOO_MANY_FILES, Scan, TooManyFiles, scan_everything
 from tui_agent.history.store.database import Store
 from tui_agent.interrupt import Interrupt
-from tui_agent.workspace import evidence
 from tui_agent.workspace.coverage import OVER_BUDGET, OWNED_BY_VERSION_CONTROL, Budgets, too_broad
 from tui_agent.workspace.disk import MEGABYTE, Disk
-from tui_agent.workspace.evidence import Channel, Terms
+from tui_agent.workspace.evidence import Evidence, Terms
 from tui_agent.workspace.system import own_module
 
 if TYPE_CHECKING:
@@ -98,7 +97,7 @@ class Recorder:
         self._has_too_many_files = False
         self._walks = _Walks()
         self._jobs: dict[int, Witness] = {}  # calls that have ended and may still write
-        self._to_witness: Channel | None = None  # which keeps its process from ending
+        self._evidence = Evidence(store.folder, store.workspace.root, stays_on=True)
 
     def start(self) -> None:
         """Begin the baseline in the background, if that has not happened yet."""
@@ -119,9 +118,9 @@ class Recorder:
             with contextlib.suppress(TuiAgentError, OSError):  # then the next start settles them
                 self._catch_up()
                 baseline.end_observing(self._store, self._jobs)
-        for each in (*self._jobs.values(), self._to_witness):
-            if each:
-                each.close()
+        for each in self._jobs.values():
+            each.close()
+        self._evidence.hang_up()
         self._jobs.clear()
         if self._watcher:
             self._watcher.stop()
@@ -206,6 +205,7 @@ class Recorder:
                     self._budgets,
                     self._stored_bytes,
                     finishing,
+                    evidence=self._evidence,
                     knows=knows,
                     only_commits=only_commits,
                 )
@@ -284,7 +284,7 @@ class Recorder:
         folder = store.workspace.working_dir
         with (
             git_moves.around(store, call, confined=confined),
-            consumed.watching(store, call, folder),
+            consumed.watching(store, call, folder, confined=confined),
         ):
             if problem:
                 baseline.give_up_on(store, [call], problem)
@@ -296,8 +296,6 @@ class Recorder:
             if witness and not witness.follow(store, self._terms(call, since_ns)):
                 witness = None
             try:
-                if witness:
-                    self._keep_the_witness()
                 baseline.begin_observing(store, call)
                 try:
                     yield
@@ -318,13 +316,6 @@ class Recorder:
         stored_below = min([int(self._budgets.file_mb * MEGABYTE) + 1, *sizes])
         room = int(self._budgets.store_mb * MEGABYTE / 2)
         return Terms(call, since_ns, stored_below, room, msgspec.json.encode(self._budgets))
-
-    def _keep_the_witness(self) -> None:
-        with self._changed:
-            earlier = self._to_witness
-            self._to_witness = evidence.connect(self._store.folder, self._store.workspace.root)
-        if earlier:
-            earlier.close()
 
     def _prepare_for_command(self, walk: bool) -> str | None:
         """Returns why commands are not covered, if they are not."""

@@ -59,6 +59,7 @@ class Scan:
         stored_bytes: int,
         finishing: int | None = None,
         *,
+        evidence: Evidence | None = None,
         knows: bool = True,
         only_commits: bool = False,
     ) -> None:
@@ -70,7 +71,7 @@ class Scan:
         self._skipped: dict[str, str] = {}
         self._was_or_is_skipped: dict[str, bool] = {}
         self._is_open = {"": True}  # folders that are real and covered, as all above them are
-        self._evidence = Evidence(store.folder, store.workspace.root)
+        self._evidence = evidence or Evidence(store.folder, store.workspace.root)
         self._blame = Blame(
             store, self._evidence, finishing, knows=knows, only_commits=only_commits
         )
