@@ -17,8 +17,11 @@ from tui_agent.tools.call import CallContext
 CHECKOUT = Path(__file__).parents[2]
 
 
-def compare(root, name, command, repeats, between=None):
-    """Each way in turn, so that a drift in the machine's speed falls on all alike."""
+def compare(root, name, command, repeats, between=None, pause=0.2):
+    """Each way in turn, so that a drift in the machine's speed falls on all alike.
+
+    The pause before each run stands for the model's time.
+    """
     os.sync()
     time.sleep(0.1)  # so that no timestamp is too recent to trust
     with (
@@ -47,6 +50,7 @@ def compare(root, name, command, repeats, between=None):
                     project.restart()
                 else:
                     project.shell("true")
+                time.sleep(pause)
                 times[way].append(milliseconds(run))
                 if between:
                     subprocess.run(between, shell=True, cwd=root, check=True)
@@ -61,6 +65,7 @@ def compare(root, name, command, repeats, between=None):
 def short_command(root, files):
     source_tree(root, files)
     yield from compare(root, "Append a line", "echo x >> one.txt", 31)
+    yield from compare(root, "Append a line with no pause", "echo x >> one.txt", 31, pause=0)
 
 
 @benchmark(1000, 10_000, "files")

@@ -209,6 +209,7 @@ def test_a_write_is_seen_by_whatever_way_it_names_the_file(project, root):
         "cd src && chmod 700 . && chmod 600 a",
         "truncate -s 1 src/a",
         "setsid -w sh -c 'echo 7 > src/a'",
+        *(f"echo {n} > src{'/' * (n - 4)}a" for n in (4000, 257, 256, 255, 254)),  # bytes in all
     ]:
         changes = changes_by(project, command)
         assert "src/a" in changes and set(changes.values()) == {("witnessed",)}, command

@@ -5,9 +5,9 @@ import errno
 import fcntl
 import mmap
 import os
+import select
 import struct
 import sys
-from collections.abc import Iterator
 from enum import Enum, auto
 from typing import NamedTuple
 
@@ -123,9 +123,11 @@ def install_filter(*, may_drop_privileges: bool) -> int:
     return listener
 
 
-_NOTICE = struct.Struct("QI4xi12x6Q")  # its id, the thread, the call's number and its arguments
+_NOTICE = struct.Struct("8xI4xi12x6Q")  # after its id: the thread, the call's number, its arguments
 _BLANK = bytes(_NOTICE.size)
-_ANSWER = struct.Struct("QqiI")
+_GO_ON = struct.pack("qiI", 0, 0, 1)
+_MOST_NAMES_FIT, _ALL_NAMES_FIT = 256, 4096
+_AS_NAME = sys.getfilesystemencoding(), sys.getfilesystemencodeerrors()
 
 
 class Notices:
@@ -133,10 +135,11 @@ class Notices:
 
     def __init__(self) -> None:
         self._notice = mmap.mmap(-1, _NOTICE.size)
-        self._text = ctypes.create_string_buffer(4096)
-        self._here = (ctypes.c_size_t * 2)(ctypes.addressof(self._text), len(self._text))
-        self._there = (ctypes.c_size_t * 2)(0, len(self._text))
-        self._counts = ctypes.c_ulong(1), ctypes.c_ulong(0)
+        self._text = ctypes.create_string_buffer(_ALL_NAMES_FIT + 1)
+        self._there = (ctypes.c_size_t * 2)()
+        here = (ctypes.c_size_t * 2)(ctypes.addressof(self._text), _ALL_NAMES_FIT)
+        one, none = ctypes.c_ulong(1), ctypes.c_ulong(0)
+        self._how = here, one, self._there, one, none
 
     def receive(self, listener: int) -> tuple[int, ...] | None:
         """The thread, the call's number and its arguments. None if it has gone meanwhile."""
@@ -145,27 +148,28 @@ class Notices:
             fcntl.ioctl(listener, 0xC0502100, self._notice)
         except OSError:
             return None
-        return _NOTICE.unpack_from(self._notice)[1:]
+        return _NOTICE.unpack(self._notice)
 
     def answer(self, listener: int, error: int = 0) -> None:
         """Let the call go on, or fail it."""
-        (notice,) = struct.unpack_from("Q", self._notice)
+        verdict = struct.pack("qiI", 0, -error, 0) if error else _GO_ON
         try:
-            fcntl.ioctl(listener, 0xC0182101, _ANSWER.pack(notice, 0, -error, not error))
+            fcntl.ioctl(listener, 0xC0182101, bytearray(self._notice[:8] + verdict))
         except OSError:
             return  # it was killed
 
-    def _read(self, thread: int, address: int) -> None:
-        self._there[0] = address
-        one, none = self._counts
-        _checked(_libc.process_vm_readv(thread, self._here, one, self._there, one, none))
+    def _read(self, thread: int, address: int, size: int) -> int:
+        self._there[:] = [address, size]
+        return _checked(_libc.process_vm_readv(thread, *self._how))
 
     def text(self, thread: int, address: int) -> str:
-        self._read(thread, address)
-        return os.fsdecode(self._text.value)
+        if self._read(thread, address, _MOST_NAMES_FIT) <= len(name := self._text.value):
+            self._read(thread, address, _ALL_NAMES_FIT)
+            name = self._text.value
+        return name.decode(*_AS_NAME)
 
     def number(self, thread: int, address: int) -> int:
-        self._read(thread, address)
+        self._read(thread, address, 8)
         return int.from_bytes(self._text.raw[:8], sys.byteorder)
 
 
@@ -211,6 +215,8 @@ class Events:
         self._descriptor = _checked(_libc.inotify_init1(os.O_NONBLOCK | os.O_CLOEXEC))
         self._paths: dict[int, bytes] = {}
         self._writes: dict[int, int] = {}
+        self._pending = select.poll()
+        self._pending.register(self._descriptor, select.POLLIN)
 
     def fileno(self) -> int:
         return self._descriptor
@@ -230,25 +236,25 @@ class Events:
     def unwatch(self, watch: int) -> None:
         _libc.inotify_rm_watch(self._descriptor, watch)
 
-    def take(self) -> Iterator[tuple[int, int, int, str]]:
+    def take(self) -> list[tuple[int, int, int, str]]:
         """Each one's watch, kind, cookie and name."""
-        while True:
-            try:
-                data = os.read(self._descriptor, 8192)
-            except BlockingIOError:
-                return
-            at = 0
-            while at < len(data):
+        found: list[tuple[int, int, int, str]] = []
+        while self._pending.poll(0):
+            data, at = os.read(self._descriptor, 8192), 0
+            end = len(data)
+            while at < end:
                 watch, kind, cookie, size = _EVENT.unpack_from(data, at)
                 at += 16 + size
                 if not kind & MODIFIED:
                     self._writes.pop(watch, None)
                     if kind & UNWATCHED:
                         self._paths.pop(watch, None)
-                    yield watch, kind, cookie, os.fsdecode(data[at - size : at].rstrip(b"\0"))
+                    name = data[at - size : at].rstrip(b"\0").decode(*_AS_NAME)
+                    found.append((watch, kind, cookie, name))
                     continue
                 self._writes[watch] = writes = self._writes.get(watch, 0) + 1
                 if writes % _FLOOD == 0 and watch in self._paths:  # before the queue overflows
                     _libc.inotify_add_watch(self._descriptor, self._paths[watch], _KINDS)
-            if len(data) < 7000:
-                return
+            if end < 7000:
+                break
+        return found

@@ -29,7 +29,6 @@ assert sys.platform == "linux"
 Status = os.stat_result | None
 
 _CALL_SECONDS = 0.5  # by when a call that shows no sign of its end is taken to have ended
-_SLICE_SECONDS = 0.002  # of copying, while a command may be waiting
 
 
 class CannotKeep(Exception):
@@ -353,8 +352,8 @@ class Ledger:
             if status.st_size >= trace.writer.terms.stored_below:
                 trace.writer.own_large.add(status.st_ino)
 
-    def settle(self, age: float) -> bool:
-        """Keep what commands let go of `age` seconds ago. True if time ran out first."""
+    def settle(self, age: float, seconds: float) -> bool:
+        """Keep what commands let go of `age` seconds ago. True if `seconds` ran out first."""
         self._land_all()
         start = time.monotonic()
         due: list[Trace] = []
@@ -363,7 +362,7 @@ class Ledger:
                 break
             due.append(trace)
         for trace in due:
-            if time.monotonic() - start > _SLICE_SECONDS:
+            if time.monotonic() - start > seconds:
                 return True
             if self._is_let_go(trace):
                 self._settle(trace)

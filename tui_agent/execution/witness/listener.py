@@ -32,7 +32,9 @@ from tui_agent.workspace.system import own_module
 
 _TICK_SECONDS = 0.02
 _RESTING_TICK_SECONDS = 0.1  # while a job runs and opens nothing
-_BUSY_AGE_SECONDS = 0.25  # a busy command is slowed only for what has lain so long
+_STREAM_GAP_MS = 5  # a wait that ends before the kernel's next tick costs a timer of its own
+# In seconds: how long a file has lain, and how long a command may have to wait for its copying.
+_KEEPING, _KEEPING_WHILE_BUSY = (_TICK_SECONDS, 0.002), (0.25, 0.0005)
 
 
 class Listener:
@@ -63,9 +65,12 @@ class Listener:
         events = self._ledger.events.fileno()
         is_woken_by_events = False  # not amid a stream of calls, each of which reads them anyway
         while self._lines or self._filters or is_awaited():
-            wait = max(0, tick_at - time.monotonic()) * 1000 if is_woken_by_events else 1
-            is_idle = self._ledger.is_settled and not (self._filters or is_awaited())
-            ready = self._poll.poll(None if is_idle else wait)
+            wait: float | None = _STREAM_GAP_MS
+            if self._ledger.is_settled and not (self._filters or is_awaited()):
+                wait = None
+            elif is_woken_by_events:
+                wait = max(0, tick_at - time.monotonic()) * 1000
+            ready = self._poll.poll(wait)
             if not ready and not is_woken_by_events:
                 self._poll.register(events, select.POLLIN)
                 is_woken_by_events = True
@@ -89,7 +94,7 @@ class Listener:
         """Returns when the next is due."""
         self._writes.forget_places()  # anyone may have moved one
         is_busy = quiet < _TICK_SECONDS / 2
-        is_behind = self._ledger.settle(_BUSY_AGE_SECONDS if is_busy else _TICK_SECONDS)
+        is_behind = self._ledger.settle(*(_KEEPING_WHILE_BUSY if is_busy else _KEEPING))
         pause = _TICK_SECONDS if quiet < 1 else _RESTING_TICK_SECONDS
         return time.monotonic() + (0 if is_behind and not is_busy else pause)
 
