@@ -28,9 +28,9 @@ from tui_agent.session.project import Project
 from tui_agent.session.session import Session
 from tui_agent.tools.base import Arguments, Tool, ToolRegistry
 from tui_agent.tools.call import ErrorCode, ToolError, ToolResponse, ToolStatus
-from tui_agent.tools.edit import EditTool, MultiEditTool
-from tui_agent.tools.read import ReadTool
-from tui_agent.tools.write import WriteTool
+from tui_agent.tools.files.edit import EditTool, MultiEditTool
+from tui_agent.tools.files.read import ReadTool
+from tui_agent.tools.files.write import WriteTool
 from tui_agent.workspace.paths import StrPath, Workspace
 
 __all__ = [

@@ -9,11 +9,11 @@ from hypothesis import strategies as st
 
 from tests.model.talk import CAPTURES, call_chunk, chunk, request
 from tests.support.model_server import sse
-from tui_agent.model.chat import Chat
 from tui_agent.model.presets import GENERIC
-from tui_agent.model.responses import Responses
 from tui_agent.model.types import CallDelta, Endpoint, Finished, TextDelta, ToolCall
-from tui_agent.model.wire import Wire
+from tui_agent.model.wires.chat import Chat
+from tui_agent.model.wires.responses import Responses
+from tui_agent.model.wires.wire import Wire
 
 ENDPOINT = Endpoint("http://model.invalid/v1", "any")
 quick = settings(max_examples=60, derandomize=True, deadline=None, database=None)

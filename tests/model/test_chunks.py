@@ -5,7 +5,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from tui_agent.model.chunks import ChunkJoiner
+from tui_agent.model.http.chunks import ChunkJoiner
 
 HEAD = b"HTTP/1.1 200 OK\r\nServer: x\r\nTransfer-Encoding: chunked\r\nDate: now\r\n\r\n"
 ODDITIES = [b"1;a=b\r\nx\r\n", b"01\r\nx\r\n", b"2\r\nabc\r\n", b"zz\r\n", b"1\nx\n", b"9\r\nab"]

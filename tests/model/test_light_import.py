@@ -4,7 +4,7 @@ import sys
 import pytest
 
 NAMES = "print(sorted(set(dir(openai.types)) | set(dir(openai.types.responses))))"
-LIGHTLY = "from tui_agent.model.light_import import defer_openai_types as d; d(); "
+LIGHTLY = "from tui_agent.model.http.light_import import defer_openai_types as d; d(); "
 
 
 def python(script):
@@ -12,7 +12,9 @@ def python(script):
 
 
 def test_the_response_classes_stay_unloaded():
-    loaded = python(LIGHTLY + "import sys, tui_agent.model.client; print(*sys.modules)").split()
+    loaded = python(
+        LIGHTLY + "import sys, tui_agent.model.http.client; print(*sys.modules)"
+    ).split()
 
     assert "openai" in loaded
     assert not {"openai.types.batch", "openai.types.responses.response"} & set(loaded)

@@ -9,8 +9,8 @@ from hypothesis import strategies as st
 
 from tests.model.talk import HELLO, answer
 from tests.support.model_server import Reply
-from tui_agent.model.schema import normalised
 from tui_agent.model.types import Request, ToolSpec
+from tui_agent.model.wires.schema import normalised
 
 TEXT, NUMBER = {"type": "string"}, {"type": "integer"}
 

@@ -17,8 +17,8 @@ from tui_agent.history.log import baseline
 from tui_agent.history.log.conversation import Conversation
 from tui_agent.history.observe.scan import scan_everything
 from tui_agent.history.undo.manager import UndoManager
-from tui_agent.tools.edit import EditTool
-from tui_agent.tools.write import WriteTool
+from tui_agent.tools.files.edit import EditTool
+from tui_agent.tools.files.write import WriteTool
 from tui_agent.workspace.coverage import Budgets
 from tui_agent.workspace.disk import Disk, changed_before
 

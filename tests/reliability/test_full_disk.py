@@ -17,7 +17,7 @@ from tests.reliability.scenes import (
 from tests.reliability.size import sized
 from tests.support.project import Project, save, tree
 from tui_agent.tools.base import ToolRegistry
-from tui_agent.tools.edit import EditTool
+from tui_agent.tools.files.edit import EditTool
 
 PAGE = 4096
 PAGES_A_STEP = sized(7, 1)

@@ -15,7 +15,7 @@ from tui_agent.agent.queue import MAX_MESSAGE_CHARS
 from tui_agent.execution.jobs import KEPT_CHARS
 from tui_agent.model.types import MAX_ARGUMENT_CHARS
 from tui_agent.tools.call import MAX_OUTPUT_CHARS
-from tui_agent.tools.read import MAX_LINE_CHARS
+from tui_agent.tools.files.read import MAX_LINE_CHARS
 from tui_agent.workspace.disk import MAX_FILE_BYTES, MEGABYTE
 
 CAP_MEGABYTES = 1000  # most of it is address space that threads reserve and never use

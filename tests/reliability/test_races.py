@@ -21,8 +21,8 @@ from tests.reliability.size import sized
 from tests.support.project import Project, save, tree
 from tui_agent.text.versions import digest
 from tui_agent.tools.base import ToolRegistry
-from tui_agent.tools.edit import EditTool
-from tui_agent.tools.read import ReadTool
+from tui_agent.tools.files.edit import EditTool
+from tui_agent.tools.files.read import ReadTool
 from tui_agent.workspace import system
 
 SHARED = ("a.txt", "b.txt", "linked.txt")

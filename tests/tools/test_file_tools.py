@@ -14,9 +14,9 @@ from tui_agent.history.store import blobs
 from tui_agent.images import Image
 from tui_agent.tools.base import ToolRegistry
 from tui_agent.tools.call import CallContext, ErrorCode, ToolError, ToolStatus
-from tui_agent.tools.edit import EditTool, MultiEditTool
-from tui_agent.tools.read import ReadTool
-from tui_agent.tools.write import WriteTool
+from tui_agent.tools.files.edit import EditTool, MultiEditTool
+from tui_agent.tools.files.read import ReadTool
+from tui_agent.tools.files.write import WriteTool
 from tui_agent.workspace.paths import Workspace
 
 

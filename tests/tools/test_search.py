@@ -12,8 +12,8 @@ import pytest
 from tests.support.project import numbered, save
 from tui_agent.interrupt import Interrupt, Interrupted
 from tui_agent.tools.call import CallContext
-from tui_agent.tools.glob import MAX_MATCHES, GlobTool
-from tui_agent.tools.grep import GrepTool
+from tui_agent.tools.files.glob import MAX_MATCHES, GlobTool
+from tui_agent.tools.files.grep import GrepTool
 from tui_agent.workspace.listing import FileFinder, Listing
 from tui_agent.workspace.paths import Workspace
 
@@ -140,7 +140,7 @@ def test_a_match_deep_in_a_minified_line_is_shown(grep, root):
 
 def test_many_processes_give_the_answer_of_one(grep, monkeypatch):
     alone = grep("needle", context=1)
-    monkeypatch.setattr("tui_agent.tools.grep._FILES_PER_PROCESS", 1)
+    monkeypatch.setattr("tui_agent.tools.files.grep._FILES_PER_PROCESS", 1)
     assert grep("needle", context=1) == alone
 
 

@@ -16,7 +16,7 @@ from tui_agent.history import Conversation, Recorder, net_changes, not_redone, r
 from tui_agent.printable import some_of
 from tui_agent.text.decoding import decode
 from tui_agent.text.versions import Kind
-from tui_agent.tools.files import mtime_ms
+from tui_agent.tools.files.file_tool import mtime_ms
 from tui_agent.tools.memory import FileMemory, Sighting
 from tui_agent.workspace.coverage import VERSION_CONTROL
 from tui_agent.workspace.disk import Disk

@@ -11,7 +11,7 @@ from collections.abc import Sequence
 from tui_agent.cli.arguments import parser
 from tui_agent.cli.output import DONE, FAILED, INTERRUPTED, complain
 from tui_agent.errors import TuiAgentError
-from tui_agent.model.light_import import defer_openai_types
+from tui_agent.model.http.light_import import defer_openai_types
 
 
 def main(argv: Sequence[str] | None = None) -> int:

@@ -12,13 +12,10 @@ from msgspec.structs import replace
 
 from tui_agent.interrupt import Interrupt
 from tui_agent.model import prices
-from tui_agent.model.anthropic import Anthropic
 from tui_agent.model.catalog import Catalog
-from tui_agent.model.chat import Chat
-from tui_agent.model.exchange import Exchange
 from tui_agent.model.failures import Failures, RefusedPart
+from tui_agent.model.http.exchange import Exchange
 from tui_agent.model.presets import preset_for
-from tui_agent.model.responses import Responses
 from tui_agent.model.types import (
     AssistantMessage,
     Delta,
@@ -29,10 +26,13 @@ from tui_agent.model.types import (
     Request,
     WireProtocol,
 )
-from tui_agent.model.wire import Assembler, MalformedStream, StreamError, Wire
+from tui_agent.model.wires.anthropic import Anthropic
+from tui_agent.model.wires.chat import Chat
+from tui_agent.model.wires.responses import Responses
+from tui_agent.model.wires.wire import Assembler, MalformedStream, StreamError, Wire
 
 if TYPE_CHECKING:
-    from tui_agent.model.client import Client
+    from tui_agent.model.http.client import Client
 
 _Value = TypeVar("_Value")
 WIRES: dict[WireProtocol, Callable[..., Wire]] = {
@@ -161,7 +161,7 @@ class RemoteModel:
         with self._client_lock:
             client = self._client
             if client is None:
-                from tui_agent.model.client import Client
+                from tui_agent.model.http.client import Client
 
                 client = self._client = Client(self._endpoint, self._wire.headers, self._failures)
             return client

@@ -5,16 +5,16 @@ from pathlib import Path
 
 from tui_agent.execution.jobs import Jobs
 from tui_agent.tools.base import ToolRegistry
-from tui_agent.tools.edit import EditTool, MultiEditTool
 from tui_agent.tools.fetch import FetchTool
-from tui_agent.tools.glob import GlobTool
-from tui_agent.tools.grep import GrepTool
+from tui_agent.tools.files.edit import EditTool, MultiEditTool
+from tui_agent.tools.files.glob import GlobTool
+from tui_agent.tools.files.grep import GrepTool
+from tui_agent.tools.files.read import ReadTool
+from tui_agent.tools.files.write import WriteTool
 from tui_agent.tools.history import HistoryTool
 from tui_agent.tools.jobs import JobsTool
 from tui_agent.tools.output import OutputTool
-from tui_agent.tools.read import ReadTool
 from tui_agent.tools.shell import ShellTool
-from tui_agent.tools.write import WriteTool
 from tui_agent.workspace.paths import Workspace
 
 

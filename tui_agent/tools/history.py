@@ -25,7 +25,7 @@ from tui_agent.text.patch import readable_patch
 from tui_agent.text.versions import FileState, Kind, digest
 from tui_agent.tools.base import Arguments
 from tui_agent.tools.call import Action, CallContext, ErrorCode, Step, ToolError, ToolResponse
-from tui_agent.tools.files import FileTool, risk_of_writing, write_changes
+from tui_agent.tools.files.file_tool import FileTool, risk_of_writing, write_changes
 from tui_agent.workspace.paths import is_within
 from tui_agent.workspace.replace import Change
 from tui_agent.workspace.sensitive import is_secret

@@ -14,7 +14,7 @@ from tui_agent.text.notebook import Notebook
 from tui_agent.text.versions import Kind
 from tui_agent.tools.base import Arguments
 from tui_agent.tools.call import CallContext, ErrorCode, Step, ToolError, ToolResponse
-from tui_agent.tools.files import FileTool, Target, mtime_ms, read_on
+from tui_agent.tools.files.file_tool import FileTool, Target, mtime_ms, read_on
 from tui_agent.workspace.disk import MAX_FILE_BYTES, MEGABYTE, Reading
 from tui_agent.workspace.system import READ_FLAGS
 

@@ -10,9 +10,9 @@ import httpcore2
 import httpx2
 import openai
 
-from tui_agent.model.chunks import ChunkJoiner
-from tui_agent.model.exchange import Exchange
 from tui_agent.model.failures import Failures
+from tui_agent.model.http.chunks import ChunkJoiner
+from tui_agent.model.http.exchange import Exchange
 from tui_agent.model.types import Endpoint, ModelError
 from tui_agent.proxy import proxy_for
 

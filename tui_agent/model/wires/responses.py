@@ -16,7 +16,7 @@ from tui_agent.model.types import (
     ToolSpec,
     UserMessage,
 )
-from tui_agent.model.wire import (
+from tui_agent.model.wires.wire import (
     Assembler,
     DraftCall,
     StreamError,

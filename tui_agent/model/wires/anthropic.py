@@ -17,7 +17,7 @@ from tui_agent.model.types import (
     Usage,
     UserMessage,
 )
-from tui_agent.model.wire import (
+from tui_agent.model.wires.wire import (
     CACHED,
     Assembler,
     DraftCall,

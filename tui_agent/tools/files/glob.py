@@ -11,7 +11,7 @@ from typing import Any
 from tui_agent.printable import some_of
 from tui_agent.tools.base import Arguments
 from tui_agent.tools.call import CallContext, ErrorCode, Step, ToolError, ToolResponse
-from tui_agent.tools.files import FileTool, Target
+from tui_agent.tools.files.file_tool import FileTool, Target
 from tui_agent.workspace.coverage import VERSION_CONTROL
 from tui_agent.workspace.listing import MOST_FILES, Listing, is_withheld
 

@@ -20,7 +20,6 @@ from tui_agent.model.encoding import (
     mend_json,
 )
 from tui_agent.model.presets import Preset, cannot_reason, claude_version
-from tui_agent.model.schema import normalised
 from tui_agent.model.types import (
     MAX_ARGUMENT_CHARS,
     AssistantMessage,
@@ -42,6 +41,7 @@ from tui_agent.model.types import (
     Usage,
     UserMessage,
 )
+from tui_agent.model.wires.schema import normalised
 
 CACHED = {"type": "ephemeral"}  # Claude's cache marker
 _TEXT_ONLY = UserMessage("Answer in text alone. Do not call any tool.")

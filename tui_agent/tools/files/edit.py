@@ -14,7 +14,7 @@ from tui_agent.text.notebook import Notebook
 from tui_agent.text.syntax import new_syntax_error
 from tui_agent.tools.base import Arguments
 from tui_agent.tools.call import ErrorCode, ToolError, ToolResponse
-from tui_agent.tools.files import ChangingTool, Target
+from tui_agent.tools.files.file_tool import ChangingTool, Target
 from tui_agent.workspace.disk import MAX_FILE_BYTES, MEGABYTE, Reading
 
 MAX_REPLACEMENTS = 100_000

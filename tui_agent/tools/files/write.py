@@ -4,7 +4,7 @@ from tui_agent.text.decoding import TextFile, encode_new
 from tui_agent.text.syntax import new_syntax_error
 from tui_agent.tools.base import Arguments
 from tui_agent.tools.call import ToolResponse
-from tui_agent.tools.files import ChangingTool, Target
+from tui_agent.tools.files.file_tool import ChangingTool, Target
 from tui_agent.workspace.disk import Reading
 
 

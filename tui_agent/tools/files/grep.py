@@ -12,8 +12,8 @@ from typing import Annotated, Any
 from msgspec import Meta
 
 from tui_agent.tools.call import CallContext, ErrorCode, ToolError, ToolResponse
-from tui_agent.tools.files import Target
-from tui_agent.tools.glob import MAX_MATCHES, TOO_MANY, SearchArguments, SearchTool, skipped
+from tui_agent.tools.files.file_tool import Target
+from tui_agent.tools.files.glob import MAX_MATCHES, TOO_MANY, SearchArguments, SearchTool, skipped
 from tui_agent.workspace.listing import Listing
 from tui_agent.workspace.system import own_module
 
@@ -119,7 +119,7 @@ class GrepTool(SearchTool):
                 order = stack.enter_context(tempfile.TemporaryFile())
                 order.write(json.dumps({**request, "files": stretch}).encode())
                 order.seek(0)
-                command, pipe = own_module("tools.grep_process"), subprocess.PIPE
+                command, pipe = own_module("tools.files.grep_process"), subprocess.PIPE
                 search = subprocess.Popen(command, stdin=order, stdout=pipe, stderr=pipe)
                 searches.append(stack.enter_context(search))
                 stack.callback(search.kill)

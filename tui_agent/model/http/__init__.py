@@ -1,0 +1,1 @@
+"""Requests through the openai package, which an interrupt can always end."""
