@@ -128,3 +128,13 @@ def test_a_history_that_may_be_another_projects_is_confirmed_once(cli, root, typ
         types("y\n\n\n")
     assert cli("-C", str(root), "undo", *["--same-project"] * by_option)[0] == 0
     assert cli("-C", str(root), "undo")[0] == 0 and not (root / "new").exists()
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="only Linux tells who writes to a file")
+def test_a_file_that_a_server_writes_is_not_offered_and_if_named_needs_a_restart(cli, project):
+    project.turn()
+    project.shell("echo agent > app.db")
+    with open(project.root / "app.db", "a"):
+        said = cli("undo")[1]
+        assert "has it open for writing" in said and "all the same" not in said
+        assert "Restart it" in cli("revert", "1", "--path", "app.db")[1]

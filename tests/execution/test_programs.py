@@ -103,7 +103,13 @@ def test_nor_is_a_program_that_the_workspace_supplies(root, monkeypatch):
         ("python3 scripts/make.py a", ["python3 scripts/make.py"]),
         ("git status -s", ["git status"]),
         *((each, []) for each in ("python", "python -c 1", "uv run python", "bash -c ls", "npx")),
-        *((each, []) for each in ("rm -rf build", "/bin/rm a", "sudo make", "git -C src pull")),
+        *((each, []) for each in ("rm -rf build", "/bin/rm a", "sudo make", "git -C .. pull")),
+        ("git -C src add . && git -C src status", ["git add"]),
+        (
+            "git add . && git commit -F - <<'EOF'\nIt's `done` # $1\nEOF\ngit log",
+            ["git add", "git commit"],
+        ),
+        *((each, []) for each in ("git clean -n", "git clean -fdx", "cat .env", "git -C s* add .")),
         *((each, []) for each in ("pytest $A", "pytest > a", "cd .. && make", "git push --force")),
     ],
 )
@@ -118,10 +124,23 @@ def test_the_rules_that_are_suggested(judge, command, rules):
         *((each, False) for each in ("pytest && rm a", "pytestx", "X=1 pytest", "pytest $(ls)")),
         *((each, False) for each in ("pytest; cat .env", "pytest .env", "cd away; pytest", "ls")),
         *((each, False) for each in ("git push -f", "git push origin +main", "pytest | sh")),
+        *((f"git push {how} origin a", False) for how in ("-fu", "-uf", "-d", "--del", "--prune")),
+        *((f"git {each}", False) for each in ("clean -fdx", "clean -x", "checkout -B old")),
+        *((f"git {each}", True) for each in ("clean -nd", "checkout -b new", "-C src push -u")),
+        *((f"git -C {each} push", False) for each in ("..", "away", "~")),
+        ("git commit -F - # -F - <<'E'\nrm a\nE", False),
+        ("git commit -F - <<'E'\nE\nrm a\nE", False),
+        ("git commit -F - <<E\n$(rm a)\nE", False),
+        ("git commit -m ' -F - <<'E'\n'; rm a\nE", False),
     ],
 )
 def test_rules_are_matched_part_by_part(judge, command, allowed):
-    assert judge(command).is_allowed_by(["pytest", "git push"]) == allowed
+    assert (
+        judge(command).is_allowed_by(
+            ["pytest", *(f"git {v}" for v in ("push", "clean", "checkout", "commit"))]
+        )
+        == allowed
+    )
 
 
 @pytest.mark.parametrize(
@@ -133,6 +152,10 @@ def test_rules_are_matched_part_by_part(judge, command, allowed):
         ("rm -r ../other", "outside the workspace, for good"),
         ("git stash && npm test; git stash pop", "uncommitted work, yours too"),
         ("cat .env", "show .env to the model"),
+        ("git clean -fdx", "cannot return packages"),
+        ("git clean -n", "all your rights"),
+        ("git -C src commit -am x", "git's own records"),
+        ("git branch -d old", "git's own records"),
         ("./deploy", "all your rights"),
     ],
 )

@@ -17,6 +17,7 @@ import pytest
 
 from tests.support.commands import (
     WAIT,
+    effects,
     files,
     go_on,
     has_ended,
@@ -26,8 +27,9 @@ from tests.support.commands import (
     paused,
     sandboxed,
 )
-from tests.support.project import Project, wait_for
+from tests.support.project import Project, save, wait_for
 from tui_agent.execution.witness import client
+from tui_agent.interrupt import Interrupt
 
 if sys.platform != "linux":
     pytest.skip("the witness is for Linux", allow_module_level=True)
@@ -158,6 +160,56 @@ def test_a_set_id_program_such_as_sudo_works_for_an_ordinary_user():
         os.chmod(Path(top, "as-root"), 0o4750)
         os.chown(top, ORDINARY, ORDINARY)
         in_child(lambda: story(Path(top)))
+
+
+@pytest.mark.skipif(os.getuid() != 0, reason="it has to become another user")
+def test_an_ordinary_users_save_during_a_push_is_not_taken_for_its_work():
+    def story(top):
+        become_ordinary_but_able_to_read()
+        os.environ["TUI_AGENT_HOME"] = str(top / "home")
+        save(top, "bin/git", "#!/bin/sh\necho mine > saved\n")  # as no witness could tell
+        (top / "bin/git").chmod(0o755)
+        os.environ["PATH"] = f"{top}/bin:{os.environ['PATH']}"
+        (root := top / "project").mkdir()
+        with Project(root) as project:
+            project.turn()
+            project.shell("git push")
+            return origins(project)
+
+    with tempfile.TemporaryDirectory(dir="/tmp") as top:
+        os.chown(top, ORDINARY, ORDINARY)
+        assert in_child(lambda: story(Path(top))) == {"saved": ["unattributed"]}
+
+
+@pytest.mark.parametrize("restarts", ["at once", "later"])
+def test_after_a_kill_each_sandboxed_command_still_has_its_own_changes(project, root, restarts):
+    def story():
+        with Project(root) as killed, sandboxed(killed) as context:
+            killed.turn()
+            job = f"{WAIT.format(1)}; echo job > log; {WAIT.format(2)}"
+            killed.call("shell", command=job, background=True, context=context)
+            killed.call("shell", command=f"echo agent > a; rm b; {WAIT.format(3)}", context=context)
+
+    project.save("b", "old\n")
+    agent = Child(story)
+    try:
+        wait_for(lambda: (root / ".cache/at-3").exists() or has_ended(psutil.Process(agent.pid)))
+        go_on(project, 1)
+        wait_for((root / ".cache/at-2").exists)
+        listener, started = listener_of(project), psutil.Process(agent.pid).children(recursive=True)
+        project.save("during", "mine\n")
+    finally:
+        os.kill(agent.pid, signal.SIGKILL)
+        agent.wait()
+    wait_for(lambda: all(map(has_ended, [listener] if restarts == "later" else started)))
+    project.save("after", "mine\n")
+
+    project.resume(project.conversation.id + 1)
+    project.recorder.catch_up(Interrupt())
+    theirs = {"log": [("witnessed", 1)], "a": [("witnessed", 2)], "b": [("witnessed", 2)]}
+    assert effects(project) == theirs | {at: [("user", None)] for at in ("during", "after")}
+    project.undo.undo()
+    assert files(project) == {"b": "old\n", "during": "mine\n", "after": "mine\n"}
 
 
 def test_our_own_writes_and_rights_are_as_before_a_command(project):

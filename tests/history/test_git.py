@@ -486,3 +486,43 @@ def test_what_i_save_during_an_unwitnessed_commit_stays(repo, root, monkeypatch)
 
     repo.undo.undo()
     assert (repo.text("a.txt"), repo.text("mine.txt")) == (numbered(), "mine\n")
+
+
+@pytest.fixture
+def pulls_meanwhile(repo, root, monkeypatch):
+    """Runs a command with no witness, during which I move to a colleague's commit."""
+    monkeypatch.setenv("TUI_AGENT_WITNESS", "off")
+    save(root, "../bin/npm", f"#!/bin/sh\necho 1 > package-lock.json; {WAIT.format(1)}\n")
+    (root / "../bin/npm").chmod(0o755)
+    monkeypatch.setenv("PATH", str(root.parent / "bin"), prepend=":")
+    user_runs(root, f"git switch -qc ahead && echo new > b.txt && {COMMIT} && git switch -q main")
+
+    def run(command):
+        repo.turn()
+        with ThreadPoolExecutor(1) as pool:
+            running = pool.submit(repo.shell, command)
+            wait_for((root / ".cache/at-1").exists)
+            user_runs(root, "git merge -q ahead && echo mine >> a.txt")
+            repo.recorder.look()
+            go_on(repo, 1)
+            running.result()
+
+    return run
+
+
+def test_my_pull_and_my_save_during_an_unwitnessed_install_stay(repo, root, pulls_meanwhile):
+    pulls_meanwhile("npm install left-pad | tail -3")
+
+    outcome = repo.undo.undo()
+
+    assert [change.path for change in outcome.changes] == ["package-lock.json"]
+    assert (repo.text("a.txt"), repo.text("b.txt")) == (f"{numbered()}mine\n", "new\n")
+    assert not outcome.plan.git
+
+
+def test_no_reset_is_offered_of_a_pull_that_may_be_mine(repo, pulls_meanwhile):
+    pulls_meanwhile("npm run build")
+
+    concern = stop(repo)
+
+    assert "you may have done this yourself" in concern.reason and concern.command is None

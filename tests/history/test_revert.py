@@ -237,3 +237,13 @@ def test_lines_of_two_turns_are_rewritten_around_a_save_and_the_rest_can_still_b
     for _ in range(2):
         worked.undo.undo(on_conflict="merge")
     assert worked.text("a.txt") == numbered() + "mine\n"
+
+
+def test_the_preview_of_a_file_that_keeps_changing_does_not_blame_the_history(project):
+    project.turn()
+    project.write("log", "agent\n")
+    project.save("log", "server\n")
+    plan = project.undo.plan_undo()
+    project.save("log", "server again\n")
+
+    assert "changed again" in diffs_of_plan(project.store, plan)[0].problem

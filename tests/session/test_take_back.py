@@ -83,3 +83,18 @@ def test_nor_does_removing_a_work_tree(project, root):
     assert offers[0].git_stops[0].discards == ("wt/mine.txt",)
     assert sorted(project.tree()) == ["a.txt", "wt", "wt/mine.txt"]
     assert "wt" not in user_runs(root, "git worktree list")
+
+
+def test_backing_out_after_the_offered_command_says_that_it_has_run(project, root, monkeypatch):
+    def back_out(*_):
+        raise take_back.Cancelled
+
+    monkeypatch.setenv("TUI_AGENT_WITNESS", "off")  # so that a preview follows
+    save(root, "a.txt", "old\n")
+    user_runs(root, f"{START} && echo stashed > a.txt && git stash -q")
+    project.turn()
+    project.shell("git stash pop")
+    decider = SimpleNamespace(weigh_git=lambda plan: True, pick=back_out)
+
+    with pytest.raises(take_back.Cancelled, match=r"`git stash store .*` has run"):
+        take_back.carry_out(project.undo, take_back.undo(), decider)

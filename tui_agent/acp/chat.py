@@ -185,7 +185,9 @@ class EditorChat:
                     self._say("\n".join([outcome.summary, *outcome.remarks]))
         except commands.UnknownCommand:
             return False
-        except (Cancelled, Interrupted):
+        except Cancelled as reason:
+            self._say(str(reason) or "Nothing was changed.")
+        except Interrupted:
             self._say("Nothing was changed.")
         except TuiAgentError as error:
             self._say(str(error))

@@ -54,7 +54,7 @@ def doctor(arguments: argparse.Namespace) -> int:
     sandbox = Sandbox(workspace)  # without one, commands ask, which is no failure
     say(f"{'warn' if sandbox.problem else 'ok':<6}sandbox: {sandbox.status()}")
     problem = witness.problem()  # without it, an undo of a command shows its plan first
-    say(f"warn  witness: {problem}" if problem else "ok    witness: it tells whose each write is")
+    say(f"warn  witness: {problem}" if problem else f"ok    witness: {witness.reach()}")
     check("watcher", lambda: _watcher(workspace))
     check("store", lambda: _store(workspace, settings))
     return DONE if all(passed) else FAILED

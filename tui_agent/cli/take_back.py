@@ -26,6 +26,7 @@ from tui_agent.history import (
 from tui_agent.printable import printable_line
 from tui_agent.session import take_back
 from tui_agent.session.take_back import Cancelled, TakeBack
+from tui_agent.workspace.system import writers
 
 _OBSERVED = "  (observed during a command)"
 _MOST_PICKS = 20
@@ -74,6 +75,9 @@ def _picking_commands(store: Store, outcome: Outcome, folder: str | None) -> lis
     """What reverts the first few of the files that stayed unless picked, latest turn first."""
     plan = outcome.plan
     left = [file.path for file in plan.files if file.caution and file.path in outcome.left]
+    # One that a program is writing to is no file to paste a command for.
+    held = writers([str(store.workspace.root / path) for path in left])
+    left = [path for path in left if str(store.workspace.root / path) not in held]
     marked = {mark.effect for mark in plan.marks if mark.standing is Standing.UNDONE}
     options = defaultdict[int, list[str]](list)
     for path in left[:_MOST_PICKS] if plan.kind is not OperationKind.REDO else ():

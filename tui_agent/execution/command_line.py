@@ -26,6 +26,7 @@ _PIECE = re.compile(
 # How models write a commit message. Old versions of bash end it at the first `)`, so it may
 # hold nothing that would then expand.
 _MESSAGE = re.compile(r'''"\$\(cat <<'(\w+)'\n((?:(?!\1)[^\n"$`\\]*\n)*)\1\n *\)"''')
+_MESSAGE_AS_INPUT = re.compile(r"([^#]*? (?:-F|--file)[ =]?-) +<<'(\w+)'\n(?:.*\n)*?\2(?:\n|\Z)")
 _REDIRECTION = re.compile(r"(?:\d?(>>?|<|>\|)|&>>?)[ \t]*(.+)", re.DOTALL)
 
 
@@ -59,6 +60,14 @@ def _bash() -> "Language":
 @functools.lru_cache(maxsize=32)
 def parse(command: str) -> CommandLine | None:
     """None for all but pipes and lists of commands whose words are spelled out."""
+    if len(command) <= _LONGEST and (commit := _MESSAGE_AS_INPUT.match(command)):
+        start = _parse(commit[1])
+        if start and start.parts[-1].words[:2] == ("git", "commit"):
+            command = f"{commit[1]}\n{command[commit.end() :]}"
+    return _parse(command)
+
+
+def _parse(command: str) -> CommandLine | None:
     from tree_sitter import Parser
 
     if "#" not in command:  # as a comment cannot be continued

@@ -6,7 +6,7 @@ import os
 import re
 import shlex
 import shutil
-from collections.abc import Collection, Sequence
+from collections.abc import Collection
 from pathlib import Path
 
 from tui_agent.execution.command_line import CommandLine, Part, parse
@@ -15,7 +15,7 @@ from tui_agent.workspace import sensitive
 from tui_agent.workspace.paths import Workspace, find_root
 from tui_agent.workspace.system import shell_name
 
-Words = Sequence[str]
+Words = tuple[str, ...]
 
 _MOST_MOVES = 6
 _ANY = r"(?!--f(i|$)).*"  # but --files0-from, which reads files that are not named
@@ -73,7 +73,7 @@ _NO_RULE = (
     *("pkill", "killall", "sudo", "doas", "su", "env", "eval", "exec", "source", ".", "command"),
     *("xargs", "find", "sed", "awk", "timeout", "nohup", "nice", "watch", "curl", "wget", "ssh"),
     *("scp", "rsync", "tar", "cd", "export", "docker run", "docker exec", "git config", "gh api"),
-    "git stash",
+    *("git stash", "git clean"),
 )
 _WITH_SUBCOMMANDS = (
     *("git", "npm", "pnpm", "yarn", "bun", "deno", "cargo", "go", "uv", "pip", "pip3", "poetry"),
@@ -85,18 +85,35 @@ _CHECKERS = (
     *("pytest", "mypy", "pyright", "ruff", "black", "flake8", "tox", "tsc", "eslint", "prettier"),
     *("jest", "vitest", "rspec", "ctest", "unittest", "mkdir", "touch"),
 )
-_FORCING = re.compile(r"--force.*|--hard|--delete|--mirror|-[a-zA-Z]*[fD]|[+:].+")
+# Git takes the start of a long option for the whole.
+_FORCING = re.compile(
+    r"--(for(ce?.*)?|ha(rd?)?|del\w*|mir\w*|disc[\w-]*)|-[a-zA-Z]*[fD][a-zA-Z]*|[+:].+"
+)
+_FORCING_BY_VERB = {
+    "push": r"-[a-z]*d[a-z]*|--pru\w*",
+    "checkout": r"-[a-z]*B.*",
+    "switch": r"-[a-z]*C.*",
+    "branch": r"-[a-z]*[MC][a-z]*",
+}
 
+_INSTALL = (
+    r"(pip3?|uv( pip| tool)?|npm|pnpm|yarn|bun|cargo|go|poetry|gem|bundle|brew|apt(-get)?|dnf)"
+    r" (install|uninstall|i|ci|add|remove|sync|update|upgrade|get|fetch)"
+)
 _FOR_GOOD = (
     (r"git push", "It changes the remote repository."),
-    (r"git (clean|reset --hard|stash (drop|clear)|branch -D)", "It discards work that git holds."),
+    (r"git (reset --hard|stash (drop|clear)|branch -D)", "It discards work that git holds."),
+    (
+        r"git clean(?!.* (-[a-z]*n|--dry-run))",
+        "It deletes what git does not track. Undo cannot return packages or very large files.",
+    ),
     (
         r"git stash(?! (list|show|pop|apply|drop|clear|branch))",
         "It moves all uncommitted work, yours too, out of the files until it is popped.",
     ),
     (
         r"git (commit|add|rm|mv|merge|rebase|reset|restore|checkout|switch|stash|tag|pull|fetch"
-        r"|cherry-pick|revert|am|init|config|worktree)",
+        r"|cherry-pick|revert|am|init|config|worktree|branch -[dmMcC])",
         "It changes git's own records, which undo leaves alone.",
     ),
     (
@@ -104,8 +121,7 @@ _FOR_GOOD = (
         "It publishes a package.",
     ),
     (
-        r"(pip3?|uv( pip| tool)?|npm|pnpm|yarn|bun|cargo|go|poetry|gem|bundle|brew|apt(-get)?|dnf)"
-        r" (install|uninstall|i|ci|add|remove|sync|update|upgrade|get|fetch)",
+        _INSTALL,
         "It changes installed packages, which undo leaves alone, and may run their own code.",
     ),
     (r"curl|wget|ssh|scp|rsync|gh|git clone", "It uses the network: what is sent stays sent."),
@@ -144,7 +160,15 @@ class Judge:
     @property
     def _moves(self) -> list[Part]:
         parts = self._line.parts if self._line else ()
-        return [part for part in parts if part.words[0] in ("cd", "pushd", "popd")]
+        moves = []
+        for part in parts:
+            if part.words[0] in ("cd", "pushd", "popd"):
+                moves.append(part)
+            elif without_folder(part) is not part:
+                moves.append(
+                    Part(("cd", part.words[2]), frozenset({1} if 2 in part.patterns else ()))
+                )
+        return moves
 
     def only_reads(self) -> bool:
         """It changes nothing, names no secret, and looks at nothing outside the workspace."""
@@ -169,7 +193,10 @@ class Judge:
         others = self._uncovered(line, saved)
         wanting = [part for part in others if not self._reads(part)]
         wanting = wanting or [part for part in others if part.words[0] != "cd"][:1]
-        rules = {shlex.join(_rule_for(part.words)): part for part in wanting}
+        words = {_rule_for(without_folder(part).words): part for part in wanting}
+        if any(self._is_secret(word) for rule in words for word in rule[1:]):
+            return []
+        rules = {shlex.join(rule): part for rule, part in words.items()}
         if not (all(rules) and self.is_allowed_by([*saved, *rules])):
             return []
         if sandboxed and sum(not self._reads(part) for part in line.parts) > 1:
@@ -217,12 +244,8 @@ class Judge:
         ]
 
     def _covers(self, prefix: tuple[str, ...], part: Part) -> bool:
-        rest = part.words[len(prefix) :]
-        return (
-            part.words[: len(prefix)] == prefix
-            and not any(map(self._is_secret, rest))
-            and not (prefix[0] == "git" and any(map(_FORCING.fullmatch, rest)))
-        )
+        rest = _after(prefix, part)
+        return rest is not None and not (any(map(self._is_secret, rest)) or _forces(part, rest))
 
     def _places(self, word: str) -> list[Path]:
         return [Path(os.path.realpath(each / os.path.expanduser(word))) for each in self._folders]
@@ -252,7 +275,7 @@ class Judge:
         return self._inside(word.replace("$", "")) and not self._is_secret(word)
 
     def _reads(self, part: Part) -> bool:
-        program, *arguments = words = self._expanded(part)
+        program, *arguments = words = self._expanded(without_folder(part))
         if program == "cd":
             return True
         if program == "git":
@@ -300,7 +323,7 @@ class Judge:
                     words += glob.glob(word, root_dir=folder)
         return words
 
-    def _holds_secrets(self, operands: Words, *, everywhere: bool) -> bool:
+    def _holds_secrets(self, operands: list[str], *, everywhere: bool) -> bool:
         """Whether a search of these could come upon one."""
         found = findings(self._workspace)
         secrets = list(found.secrets)
@@ -327,10 +350,42 @@ class Judge:
         )
 
 
+def without_folder(part: Part) -> Part:
+    """`git -C FOLDER add` is `git add`, after a `cd`."""
+    if part.words[:2] != ("git", "-C") or len(part.words) < 4:
+        return part
+    return Part(("git", *part.words[3:]), frozenset(at - 2 for at in part.patterns if at > 2))
+
+
+def _after(prefix: Words, part: Part) -> Words | None:
+    """The rest of its words, if it starts with these."""
+    spellings = (part.words, without_folder(part).words)
+    return next((each[len(prefix) :] for each in spellings if each[: len(prefix)] == prefix), None)
+
+
+def _forces(part: Part, beyond_rule: Words) -> bool:
+    program, verb, *_ = *without_folder(part).words, ""
+    if os.path.basename(program) != "git":
+        return False
+    if verb == "clean":  # which a setting can make do without --force
+        return bool(beyond_rule and _lasting_effects(part))
+    own = _FORCING_BY_VERB.get(verb)
+    return any(
+        _FORCING.fullmatch(each) or (own and re.fullmatch(own, each)) for each in beyond_rule
+    )
+
+
+def _does(what: str, part: Part) -> bool:
+    text = " ".join(map(os.path.basename, without_folder(part).words))
+    return bool(re.match(rf"(?:\w+=\S* |sudo |python[\d.]* -m )*({what})( |$)", text))
+
+
+def installs(part: Part) -> bool:
+    return _does(_INSTALL, part)
+
+
 def _lasting_effects(part: Part) -> list[str]:
-    text = " ".join(map(os.path.basename, part.words))
-    starts = r"(?:\w+=\S* |sudo |python[\d.]* -m )*"
-    return [says for what, says in _FOR_GOOD if re.match(rf"{starts}({what})( |$)", text)]
+    return [says for what, says in _FOR_GOOD if _does(what, part)]
 
 
 def _rule_for(words: Words) -> Words:
@@ -374,4 +429,4 @@ def rules_in(text: str) -> list[str]:
 
 def starts_a_part(rule: str, command: str) -> bool:
     first, line = tuple(shlex.split(rule)), parse(command)
-    return line is not None and any(part.words[: len(first)] == first for part in line.parts)
+    return line is not None and any(_after(first, part) is not None for part in line.parts)

@@ -24,7 +24,7 @@ _PATIENCE_SECONDS = 60
 
 
 class Cancelled(Exception):
-    """The user backed out of a question, and nothing was changed."""
+    """The user backed out of a question. Nothing was changed, unless its text says so."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -88,6 +88,23 @@ def carry_out(
     catch_up: Callable[[], object] = lambda: None,
 ) -> Outcome:
     """`catch_up` puts the user's latest changes on the record, before git may discard them."""
+    ran: list[str] = []
+    try:
+        return _carry_out(manager, wish, decider, catch_up, ran)
+    except Cancelled as reason:
+        if not ran:
+            raise
+        stays = f"No file was taken back, but `{' && '.join(ran)}` has run."
+        raise Cancelled(f"{reason}\n{stays}".lstrip()) from None
+
+
+def _carry_out(
+    manager: UndoManager,
+    wish: TakeBack,
+    decider: Decider,
+    catch_up: Callable[[], object],
+    ran: list[str],
+) -> Outcome:
     plan = wish.plan(manager)
     if plan.doubt:
         decider.confirm_project(plan)
@@ -101,6 +118,7 @@ def carry_out(
                 if concern.command:
                     with preserving(manager.conversation.store, concern.rewrites):
                         _run_as_the_user(concern.command, manager)
+                    ran.append(concern.command)
                     merged |= concern.merged
         plan = wish.plan(manager)
     accepted = set(plan.git_stops)

@@ -16,7 +16,7 @@ from typing import Any, NamedTuple
 
 from tui_agent.text.versions import digest
 
-_PROTOCOL = 1  # a witness may outlive an upgrade, and is then not spoken to
+_PROTOCOL = 2  # a witness may outlive an upgrade, and is then not spoken to
 _PATIENCE_SECONDS = 60
 
 # An author is a call's number; that number negated, if the call and someone else wrote at once; or:
@@ -157,6 +157,7 @@ class Evidence:
         self.report = Report()
         self.vouched: Collection[int] = ()  # calls whose every write was seen
         self.hard_links: Mapping[int, int] = {}  # by inode, the call that wrote to it
+        self.cut_short: Collection[int] = ()  # calls that ended with their instance
         if self._line and self._line.has_ended():
             self.hang_up()  # there may be a new one
         return self
@@ -192,8 +193,9 @@ class Evidence:
             self.report = Report(*answer)
 
     def accounts(self, paths: Sequence[str]) -> dict[str, Account]:
-        """It also brings `vouched` and `hard_links` up to date."""
-        answer, self.vouched, self.hard_links = self._ask("accounts", list(paths)) or ({}, (), {})
+        """It also brings `vouched`, `hard_links` and `cut_short` up to date."""
+        told: Any = self._ask("accounts", list(paths)) or ({}, (), {}, ())
+        answer, self.vouched, self.hard_links, self.cut_short = told
         return {
             path: Account([Version(*each) for each in versions], author, as_of)
             for path, (versions, author, as_of) in answer.items()

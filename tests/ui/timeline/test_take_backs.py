@@ -96,6 +96,7 @@ async def test_unattributed_changes_start_unticked(project):
         user.review.take_back(take_back.undo())
         await user.sees("[ ] leave   b.txt")
         assert "unattributed" in user.line_with("b.txt")
+        await user.sees("It stays unless you tick it")  # as it is first in the list
         await user.presses("a", "enter")
         await user.sees_taken_back()
         assert project.tree() == {}

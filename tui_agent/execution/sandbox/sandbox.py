@@ -96,7 +96,7 @@ class Sandbox:
     def describe(self, *, read_only: bool = False) -> str:
         """For the model."""
         writes = (
-            "nothing that they write reaches the workspace"
+            "nothing that they write reaches the workspace, nor ever will from a job started now"
             if read_only
             else "they write only to $TMPDIR and the workspace, less .git and installed packages"
         )

@@ -14,6 +14,7 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 from tui_agent.execution.command_line import parse
+from tui_agent.execution.footprint import Footprint
 from tui_agent.history import Store
 from tui_agent.workspace import evidence
 from tui_agent.workspace.evidence import Channel, Terms
@@ -34,10 +35,6 @@ _SELF_CONTAINED = frozenset(
         *("ruff", "black", "isort", "prettier", "tsc", "gofmt", "rustfmt", "clang-format"),
     }
 )
-_COMMITTING = {
-    ("git", verb) for verb in ("add", "commit", "push", "fetch", "tag", "status", "log", "diff")
-}
-_PASSIVE = ("cd", "echo", "head", "tail")
 _RETRY_SECONDS = 60
 _failure = (0.0, "")  # until when it is not tried again, and why
 
@@ -48,6 +45,12 @@ def problem() -> str | None:
         return "TUI_AGENT_WITNESS is off"
     until, failure = _failure
     return failure if time.monotonic() < until else _probe()
+
+
+def reach() -> str:
+    """For the user, where there is one."""
+    is_root = sys.platform == "linux" and os.geteuid() == 0
+    return "it tells whose each write is" + ("" if is_root else ", for commands in the sandbox")
 
 
 @functools.cache
@@ -135,11 +138,9 @@ class CommandWitness:
     def is_following(self) -> bool:
         return self._line is not None
 
-    def only_commits(self) -> bool:
-        line = parse(self._command)
-        if line is None or line.writes:
-            return False
-        return all(p.words[:2] in _COMMITTING or p.words[0] in _PASSIVE for p in line.parts)
+    @functools.cached_property
+    def footprint(self) -> Footprint:
+        return Footprint(self._command)
 
     def follow(self, store: Store, terms: Terms) -> bool:
         if problem() or (not self.confined and _BEYOND_SIGHT.search(self._command)):
@@ -199,4 +200,6 @@ class CommandWitness:
     def close(self) -> None:
         line, self._line = self._line, None
         if line:
+            with contextlib.suppress(OSError):
+                line.send(("release",))
             line.close()

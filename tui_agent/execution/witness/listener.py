@@ -48,13 +48,15 @@ class Listener:
         self._poll.register(door, select.POLLIN)
         self._lines: dict[int, Channel] = {}
         self._commands: dict[int, Followed] = {}  # by line
+        # Sandboxed ones whose instance has died. They end with it, so all their writes were heard.
+        self._orphans: list[Followed] = []
         self._filters: dict[int, Followed] = {}
         self._budgets = b""
 
     def serve(self) -> None:
         self._admit()
         self._serve(lambda: False)
-        if self._ledger.holds_only_copies:  # their instance has died before it stored them
+        if self._orphans or self._ledger.holds_only_copies:  # nobody else is left to record them
             folders = map(str, (self._workspace.root, self._workspace.data_folder))
             arguments = (*folders, self._budgets.decode())
             with subprocess.Popen(own_module("history.observe.scan_process", *arguments)) as scan:
@@ -127,7 +129,11 @@ class Listener:
             self._poll.unregister(descriptor)
             self._lines.pop(descriptor).close()
             if command := self._commands.pop(descriptor, None):
-                command.is_released = True
+                if command.confined and not command.is_released:
+                    command.is_running = command in self._filters.values()
+                    self._orphans.append(command)
+                else:
+                    command.is_released = True
                 if not self._commands:
                     self._ledger.rest()
 
@@ -143,16 +149,19 @@ class Listener:
                 self._poll.register(descriptor, select.POLLIN)
                 with contextlib.suppress(OSError):
                     self._guard.send(None, descriptors)
+            case ("release",):
+                self._commands[line].is_released = True
             case ("refused",):
                 return list(dict.fromkeys(self._commands[line].refused))
             case ("report",):
                 return self._report()
             case "accounts", paths:
-                commands = self._commands.values()
+                commands = [*self._commands.values(), *self._orphans]
                 return (
                     self._ledger.accounts(paths),
                     {each.terms.call for each in commands if each.is_vouched_for},
                     {inode: each.terms.call for each in commands for inode in each.hard_links},
+                    {each.terms.call for each in self._orphans if not each.is_running},
                 )
             case "forget", looked_at:
                 self._ledger.forget(looked_at)

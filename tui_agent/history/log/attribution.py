@@ -6,7 +6,7 @@ import time
 from collections import Counter, defaultdict
 from collections.abc import Container, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import NamedTuple, Protocol
 
 from tui_agent.history.log import baseline, journal
 from tui_agent.history.log.baseline import NOTHING, Entry
@@ -38,6 +38,15 @@ class Difference:
     touched_inside: bool = False
 
 
+class Footprint(Protocol):
+    """What a command's words tell of its changes."""
+
+    @property
+    def may_move_git(self) -> bool: ...
+
+    def may_hold(self, path: str, *, is_the_agents: bool) -> bool: ...
+
+
 class _Author(NamedTuple):
     origin: Origin
     call: int | None = None
@@ -57,11 +66,10 @@ class Blame:
         finishing: int | None = None,
         *,
         knows: bool = True,
-        only_commits: bool = False,
+        footprints: Mapping[int, Footprint] | None = None,
     ) -> None:
-        """`knows` is false if commands have run that nobody observed. `only_commits` is of the
-        finishing one, which then writes no file but through git's hooks."""
-        self._only_commits = only_commits
+        """`knows` is false if commands have run that nobody observed. `footprints` are by call."""
+        self._footprints = footprints or {}
         self.by_user: list[str] = []
         self.arrivals: dict[str, str] = {}  # changed paths that exist, by `identity`
         self._store, self._evidence, self._finishing = store, evidence, finishing
@@ -133,7 +141,7 @@ class Blame:
         unseen = {call: owner for call, _, owner in calls if call not in self._evidence.vouched}
         if not unseen:
             return self._by_default
-        call = self._finishing if self._finishing in unseen else next(iter(unseen))
+        call = self._finishing if self._finishing in unseen else max(unseen)
         assert call is not None
         certain = len(unseen) == 1 and self._store.is_alive(unseen[call])
         return _Author(Origin.OBSERVED if certain else Origin.UNATTRIBUTED, call)
@@ -142,16 +150,20 @@ class Blame:
         if abs(writer) in self._since:
             return _Author(Origin.WITNESSED if writer > 0 else Origin.UNATTRIBUTED, abs(writer))
         if suspect.origin is Origin.OBSERVED and (
-            self._is_in_use(leg) or (self._only_commits and not self._is_the_agents(leg.path))
+            self._is_in_use(leg) or self._is_unlike(suspect, leg)
         ):
             return _Author(Origin.UNATTRIBUTED, suspect.call)
         return suspect
 
-    def _is_the_agents(self, path: str) -> bool:
-        """Whether a call made the path's latest change, which a hook may well have tidied."""
+    def _is_unlike(self, suspect: _Author, leg: Difference) -> bool:
+        """Whether that command would hardly have made this change."""
+        is_skipped = leg.old.is_skipped_folder or leg.new.is_skipped_folder
+        if is_skipped or not (footprint := self._footprints.get(suspect.call or 0)):
+            return False
         sql = """SELECT call FROM effects JOIN operations o ON o.id = operation
             WHERE path = ? ORDER BY operation DESC LIMIT 1"""
-        return self._store.value(sql, os.fsencode(path)) is not None
+        is_the_agents = self._store.value(sql, os.fsencode(leg.path)) is not None
+        return not footprint.may_hold(leg.path, is_the_agents=is_the_agents)
 
     def _is_in_use(self, leg: Difference) -> bool:
         """Whether the user has been editing it, or a program that is still running writes it."""

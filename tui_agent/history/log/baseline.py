@@ -141,7 +141,8 @@ def abandoned_commands(store: Store) -> list[int]:
     with Evidence(store.folder, store.workspace.root) as evidence:
         if ended:
             evidence.accounts([])
-        return [call for call in ended if call not in evidence.vouched]  # a job goes on
+        jobs = {*evidence.vouched} - {*evidence.cut_short}
+        return [call for call in ended if call not in jobs]
 
 
 def departed_hashes(store: Store) -> list[str]:

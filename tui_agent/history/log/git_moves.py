@@ -44,13 +44,13 @@ def _known_repositories(store: Store) -> set[str]:
 
 
 @contextlib.contextmanager
-def around(store: Store, call: int, *, confined: bool = False) -> Iterator[None]:
+def around(store: Store, call: int, *, leaves_git: bool = False) -> Iterator[None]:
     """The baseline must be up to date at both ends, as it names the nested repositories.
 
-    A `confined` call cannot write to one that exists, so whatever moves meanwhile is the user's.
+    A call that `leaves_git` moves none that exists, so whatever moves meanwhile is the user's.
     """
     before = _positions(store, _known_repositories(store))
-    fixed = {at: position for at, position in before.items() if position and confined}
+    fixed = {at: position for at, position in before.items() if position and leaves_git}
     movable = [at for at in before if before[at] and at not in fixed]
     branches = {at: repository_at(store, at).branches() for at in movable}
     try:

@@ -13,6 +13,7 @@ import msgspec
 
 from tui_agent.errors import TuiAgentError
 from tui_agent.history.log import baseline, git_moves
+from tui_agent.history.log.attribution import Footprint
 from tui_agent.history.observe import consumed
 from tui_agent.history.observe.scan import TOO_MANY_FILES, Scan, TooManyFiles, scan_everything
 from tui_agent.history.store.database import Store
@@ -35,8 +36,8 @@ class Witness(Protocol):
     is_over: bool  # the command is known to have left nothing running
     confined: bool  # it runs in the sandbox
 
-    def only_commits(self) -> bool:
-        """Whether it is git at work on its own data, so that only a hook could write a file."""
+    @property
+    def footprint(self) -> Footprint: ...
 
     def follow(self, store: Store, terms: Terms) -> bool:
         """Vouch for the call until `close`. False if that cannot be done."""
@@ -97,6 +98,7 @@ class Recorder:
         self._has_too_many_files = False
         self._walks = _Walks()
         self._jobs: dict[int, Witness] = {}  # calls that have ended and may still write
+        self._footprints: dict[int, Footprint] = {}  # of running calls outside the sandbox
         self._evidence = Evidence(store.folder, store.workspace.root, stays_on=True)
 
     def start(self) -> None:
@@ -188,12 +190,7 @@ class Recorder:
             self._looking.join()
 
     def _catch_up(
-        self,
-        finishing: int | None = None,
-        *,
-        walk: bool = False,
-        knows: bool = True,
-        only_commits: bool = False,
+        self, finishing: int | None = None, *, walk: bool = False, knows: bool = True
     ) -> Scan:
         assert self._watcher is not None
         with self._scanning, self._walks.one() if walk else contextlib.nullcontext():
@@ -207,7 +204,7 @@ class Recorder:
                     finishing,
                     evidence=self._evidence,
                     knows=knows,
-                    only_commits=only_commits,
+                    footprints=dict(self._footprints),
                 )
                 scan.run(touched)
             except BaseException:
@@ -277,13 +274,14 @@ class Recorder:
         # At both ends or neither, or the command would be blamed for what was missed before it.
         walk = watcher.MISSES_SOME and self._walks.is_due
         confined = witness is not None and witness.confined
-        offered = witness  # which knows the command, even if it cannot follow it
+        footprint = witness.footprint if witness and not confined else None
+        leaves_git = confined or bool(footprint and not footprint.may_move_git)
         if self._may_be_misspelled():
             walk, witness = True, None
         problem = self._prepare_for_command(walk)
         folder = store.workspace.working_dir
         with (
-            git_moves.around(store, call, confined=confined),
+            git_moves.around(store, call, leaves_git=leaves_git),
             consumed.watching(store, call, folder, confined=confined),
         ):
             if problem:
@@ -296,13 +294,14 @@ class Recorder:
             if witness and not witness.follow(store, self._terms(call, since_ns)):
                 witness = None
             try:
+                self._footprints.update({call: footprint} if footprint else {})
                 baseline.begin_observing(store, call)
                 try:
                     yield
                 finally:
-                    only_commits = bool(offered and not witness and offered.only_commits())
-                    self._finish(call, witness, walk, only_commits=only_commits)
+                    self._finish(call, witness, walk)
             finally:
+                self._footprints.pop(call, None)
                 if witness and call not in self._jobs:
                     witness.close()
 
@@ -328,11 +327,9 @@ class Recorder:
         self._regain_coverage()
         return self.coverage.problem or self._problem_in(catch_up)
 
-    def _finish(
-        self, call: int, witness: Witness | None, walk: bool, *, only_commits: bool
-    ) -> None:
+    def _finish(self, call: int, witness: Witness | None, walk: bool) -> None:
         def catch_up() -> None:
-            running = self._catch_up(call, walk=walk, only_commits=only_commits).still_running
+            running = self._catch_up(call, walk=walk).still_running
             if witness and not witness.is_over and call in running:
                 self._jobs[call] = witness
 

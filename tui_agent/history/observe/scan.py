@@ -4,7 +4,7 @@ import contextlib
 import os
 import stat
 import time
-from collections.abc import Callable, Collection, Iterator
+from collections.abc import Callable, Collection, Iterator, Mapping
 from itertools import groupby
 from typing import NamedTuple
 
@@ -12,7 +12,7 @@ import msgspec
 
 from tui_agent.errors import TuiAgentError
 from tui_agent.history.log import baseline
-from tui_agent.history.log.attribution import Blame, Difference, identity
+from tui_agent.history.log.attribution import Blame, Difference, Footprint, identity
 from tui_agent.history.log.baseline import NOT_COVERED, NOTHING, Entry
 from tui_agent.history.log.records import Origin
 from tui_agent.history.store import blobs
@@ -61,7 +61,7 @@ class Scan:
         *,
         evidence: Evidence | None = None,
         knows: bool = True,
-        only_commits: bool = False,
+        footprints: Mapping[int, Footprint] | None = None,
     ) -> None:
         self.stored_bytes = stored_bytes
         self.still_running: Collection[int] = ()  # witnessed calls that may yet write
@@ -72,9 +72,7 @@ class Scan:
         self._was_or_is_skipped: dict[str, bool] = {}
         self._is_open = {"": True}  # folders that are real and covered, as all above them are
         self._evidence = evidence or Evidence(store.folder, store.workspace.root)
-        self._blame = Blame(
-            store, self._evidence, finishing, knows=knows, only_commits=only_commits
-        )
+        self._blame = Blame(store, self._evidence, finishing, knows=knows, footprints=footprints)
         self._took_large_files: set[int] = set()  # calls
         self._could_give_way: list[tuple[str, int]] | None = None  # the largest last
         self._giving_way_bytes = 0

@@ -85,6 +85,17 @@ def to_restart(store: Store, files: Sequence[PlannedFile]) -> list[str]:
     ]
 
 
+def parted_from_writers(store: Store, files: Sequence[PlannedFile]) -> list[str]:
+    """For files that were picked though a program has them open."""
+    held = defaultdict(list)
+    for path, reason in held_open(store, files).items():
+        held[reason].append(path)
+    return [
+        f"{listed(names)}: {reason}. Restart it, or what it writes next is lost."
+        for reason, names in held.items()
+    ]
+
+
 def only_copies(store: Store, calls: Sequence[ToolCallRecord]) -> dict[str, str]:
     """Paths that these calls made from something that is gone and was not stored."""
     if not calls:

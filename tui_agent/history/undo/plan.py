@@ -212,7 +212,14 @@ def diffs_of_plan(store: Store, plan: Plan, paths: Iterable[str] | None = None) 
         if state.hash in contents:
             return contents[state.hash]
         found = Disk(store.workspace.root).read(path)
-        return found.data if found.state.hash == state.hash else blobs.get(store, state.hash)
+        if found.state.hash == state.hash:
+            return found.data
+        try:
+            return blobs.get(store, state.hash)
+        except blobs.BlobError:
+            if any(file.path == path and file.current == state for file in plan.files):
+                raise blobs.BlobError("It has changed again since this plan was made.") from None
+            raise
 
     changes = []
     for file in plan.files:

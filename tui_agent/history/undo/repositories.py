@@ -2,6 +2,7 @@
 
 import functools
 import os
+import re
 import shlex
 import stat
 from collections import defaultdict
@@ -12,6 +13,7 @@ from pathlib import Path
 
 from tui_agent.history.log.git_moves import GitMove, repository_at
 from tui_agent.history.log.records import FileEffect, Origin, Standing, ToolCallRecord
+from tui_agent.history.observe.consumed import command_of
 from tui_agent.history.store import blobs
 from tui_agent.history.store.database import Store
 from tui_agent.history.undo.plan import GitConcern, PlannedFile, listed
@@ -209,6 +211,11 @@ class _Story:
                 "Alone, they would look like your own change against it."
             )
             way_back, remark = self._way_back(then, left, now)
+            if self._may_be_the_users(calls):
+                way_back, remark = (
+                    None,
+                    " No command named git, so you may have done this yourself.",
+                )
             return self._stop(reason + remark, way_back, f"Git stays on {now.head}.")
         return None
 
@@ -358,6 +365,18 @@ class _Story:
         # Someone else may have moved HEAD while the call wrote other files.
         was, became = (self._repository.committed(at.commit, names) for at in (then, left))
         return not became or any(was.get(name) != became.get(name) for name in names)
+
+    def _may_be_the_users(self, calls: Sequence[ToolCallRecord]) -> bool:
+        """Whether HEAD moved only during commands that had no witness, and did not name git."""
+        movers = {
+            m.call for m in self._moves if m.before and m.after and m.before.head != m.after.head
+        }
+        return not any(
+            re.search(r"\b(git|gh)\b", command_of(call.arguments))
+            or any(effect.origin is Origin.WITNESSED for effect in call.file_effects)
+            for call in calls
+            if call.id in movers
+        )
 
     def _way_back(self, then: Position, left: Position, now: Position) -> tuple[str | None, str]:
         """The command, if there is a safe one, and what else to say."""

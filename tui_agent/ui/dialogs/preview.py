@@ -1,6 +1,7 @@
 """A plan before it is applied: what stands in its way, then each file with its diff and a tick."""
 
 from collections.abc import Mapping
+from dataclasses import replace
 from typing import ClassVar
 
 from textual.app import ComposeResult
@@ -80,6 +81,8 @@ class PreviewDialog(Dialog[dict[str, bool]]):
 
     def __init__(self, store: Store, plan: Plan, ticked: Mapping[str, bool]) -> None:
         super().__init__(plan.title)
+        # What needs a decision comes first, however long the list.
+        plan = replace(plan, files=tuple(sorted(plan.files, key=lambda f: f.selected_by_default)))
         self._store, self._plan, self._ticked = store, plan, dict(ticked)
         self._summary, self._caution = Words(), Words(classes="warning")
         self._files = RowList(

@@ -151,7 +151,9 @@ class TakeBacks:
         while self._jobs:
             try:
                 told = await self._jobs[0]()
-            except Cancelled:
+            except Cancelled as reason:
+                if str(reason):
+                    self._host.say(str(reason), "warning")
                 self._jobs.clear()  # those behind it counted on it
                 break
             except (TuiAgentError, OSError) as error:
