@@ -4,6 +4,7 @@ import contextlib
 import ctypes
 import importlib
 import os
+import re
 import shutil
 import signal
 import socket
@@ -15,7 +16,7 @@ from pathlib import Path
 import psutil
 import pytest
 
-from tests.support.commands import has_ended, wait_for_standby
+from tests.support.commands import has_ended
 from tests.support.project import save, tree, wait_for
 from tui_agent.execution.executor import Mask
 from tui_agent.execution.jobs import Job
@@ -23,7 +24,7 @@ from tui_agent.execution.sandbox.layout import Layout
 from tui_agent.execution.sandbox.sandbox import Sandbox
 from tui_agent.execution.sandbox.seatbelt import guarded, profile
 from tui_agent.workspace.paths import Workspace
-from tui_agent.workspace.sensitive import is_private, planted, secret_values
+from tui_agent.workspace.sensitive import is_private, is_secret, planted, secret_values
 
 if sys.platform != "linux":
     pytest.skip("bubblewrap is for Linux", allow_module_level=True)
@@ -39,9 +40,7 @@ SECRET = "hunter2-hunter2"
 class Machine:
     """A home, a project in it, and the project's sandbox."""
 
-    def __init__(self, top, pauses=False):
-        """With `pauses`, each command finds sandboxes that were set up after the one before."""
-        self.pauses = pauses
+    def __init__(self, top):
         self.home, self.root = top / "home", top / "home/project"
         self.root.mkdir(parents=True)
         (self.home / ".cache").mkdir()
@@ -75,8 +74,6 @@ class Machine:
         wait_for(job.exited.is_set)
         output = job.output()[0]
         assert "bwrap:" not in output
-        if self.pauses and not how.get("read_only"):
-            wait_for_standby(2)
         return job.exit_code, output
 
     def does(self, command, **how):
@@ -99,10 +96,8 @@ class Machine:
 
 
 def for_each_user(story):
-    @pytest.mark.parametrize(
-        ("user", "pauses"), [("root", False), ("ordinary", False), ("ordinary", True)]
-    )
-    def test(user, pauses):
+    @pytest.mark.parametrize("user", ["root", "ordinary"])
+    def test(user):
         if user == "root" and os.getuid():
             pytest.skip("not root")
 
@@ -115,7 +110,7 @@ def for_each_user(story):
             os.chdir("/")
             tempfile.tempdir = "/tmp"
             with tempfile.TemporaryDirectory() as top:
-                machine = Machine(Path(top).resolve(), pauses)
+                machine = Machine(Path(top).resolve())
                 with contextlib.closing(machine.sandbox):
                     story(machine)
 
@@ -140,9 +135,6 @@ def listening(address):
 
 @for_each_user
 def test_the_workspace_is_writable(machine):
-    if machine.pauses:
-        machine.does("true")
-        machine.does("grep -q 'read -r' /proc/1/cmdline")  # it is one that has waited
     save(machine.root, "src/old.py", "old")
     save(machine.root, "src/.env", SECRET)
     machine.does("echo new > a; ln a src/b; mv src/old.py .; mkdir -p x/y; mv x z; chmod +x a")
@@ -200,6 +192,12 @@ def test_the_temporary_folder_is_private_and_lasts_for_the_conversation(machine)
     with tempfile.NamedTemporaryFile("w", buffering=1) as log:
         log.write("the user's log\n")
         assert machine.does(f"cat {log.name}") == "the user's log\n"
+        by_a_script = f"cat $TMPDIR/{os.path.basename(log.name)}"
+        assert "No such file" in machine.run(by_a_script)[1]
+        with machine.running(f"echo; read; cat {log.name}") as job:
+            job.stdout.readline()
+            assert machine.does(by_a_script) == job.communicate("\n")[0] == "the user's log\n"
+    machine.does(f"echo own > {log.name}")
     machine.does("mkdir /tmp/shut; ln -s ~ /tmp/shut/home; chmod 500 /tmp/shut")
     machine.home.chmod(0o751)
     machine.sandbox.close()
@@ -503,6 +501,18 @@ def test_what_the_sandbox_hides_outside_the_workspace_is_private_to_the_file_too
 
     assert all(is_private(Path(each)) for each in hidden)
     assert not any(is_private(Path(each)) for each in shown)
+
+
+@pytest.mark.parametrize(
+    "copy",
+    [
+        *(".env~", "#.env#", ".env___jb_tmp___", ".env_old", ".env copy 2", "a/server.key.bak"),
+        *(".secrets.yml.swp", "prod.env.~1~", ".kube/config.orig"),
+    ],
+)
+def test_an_editors_copy_of_a_secret_is_one(copy):
+    assert is_secret(copy)
+    assert not is_secret(re.sub("env|key|secrets|config", "notes", copy))
 
 
 def test_the_user_is_told_of_a_new_file_that_would_run_unasked():

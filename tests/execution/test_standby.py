@@ -1,7 +1,7 @@
 """A sandbox that was set up ahead is, for the command, just what a new one would be."""
 
-import contextlib
 import os
+import shlex
 import shutil
 import signal
 import sys
@@ -20,8 +20,6 @@ from tests.support.commands import (
     wait_for_standby,
 )
 from tests.support.project import Project, save, wait_for
-from tui_agent.execution.jobs import Job
-from tui_agent.execution.sandbox.sandbox import Sandbox
 from tui_agent.workspace.paths import Workspace
 
 if sys.platform != "linux":
@@ -29,6 +27,7 @@ if sys.platform != "linux":
 
 from tests.reliability.children import Child, in_child, mount_small_disk, mount_tmpfs
 
+pytestmark = needs_witness
 SECRET = "hunter2-hunter2"
 HAS_WAITED = "grep -q 'read -r' /proc/1/cmdline"
 
@@ -63,7 +62,6 @@ def test_a_command_cannot_tell(project, monkeypatch, command):
         assert run(project, context, HAS_WAITED).data["exit_code"] == 0
 
 
-@needs_witness
 def test_what_it_writes_is_the_calls_own_even_under_a_new_witness(project):
     project.turn()
     with sandboxed(project) as context:
@@ -195,16 +193,36 @@ def test_it_ends_with_us_even_at_a_kill(root):
     wait_for(lambda: all(map(has_ended, started)))
 
 
-def test_a_working_folder_that_is_made_anew_is_the_one_that_it_runs_in(root):
+def test_a_working_folder_that_is_made_anew_is_the_one_that_it_runs_in(project, root):
     (folder := root / "src").mkdir()
-    with contextlib.closing(Sandbox(Workspace(root))) as sandbox:
-        if sandbox.problem:
-            pytest.skip(sandbox.problem)
-        Job("true", folder, os.environ, sandbox.executor())
-        wait_for_standby(2)
+    project.registry.tools["shell"].workspace = Workspace(root, folder)
+    project.turn()
+    with sandboxed(project) as context:
+        with_standby(project, context)
         folder.rmdir()
         save(folder, "new", "")
-        job = Job("ls", folder, os.environ, sandbox.executor())
-        wait_for(job.exited.is_set)
+        assert run(project, context, "ls").data["output"] == "new\n"
 
-    assert job.output()[0] == "new\n"
+
+@pytest.mark.parametrize("during", ["a command's start", "the pause"])
+def test_what_you_delete_as_it_is_set_up_stays_deleted(project, root, monkeypatch, during):
+    cue = shlex.quote(str(root.parent / "cue"))
+    deleting = (
+        f'[[ "$*" == *sub/.env* ]] && rm {cue} 2>&- && rm -r {shlex.quote(str(root))}/{{sub,.env}}'
+    )
+    save(root, "../bin/bwrap", f'#!/bin/bash\n{deleting}\nexec {shutil.which("bwrap")} "$@"\n')
+    (root / "../bin/bwrap").chmod(0o755)
+    monkeypatch.setenv("PATH", str(root.parent / "bin"), prepend=":")
+    for path in (".env", "sub/.env"):
+        project.save(path, SECRET)
+    project.turn()
+    with sandboxed(project) as context:
+        if during == "the pause":
+            with paused(project, context=context):
+                (root.parent / "cue").touch()
+            wait_for(lambda: not (root.parent / "cue").exists())
+        else:
+            (root.parent / "cue").touch()
+        assert run(project, context, "echo once >> ran").data["exit_code"] == 0
+
+    assert files(project) == {"ran": "once\n"} and not (root / "sub").exists()

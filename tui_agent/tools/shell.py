@@ -21,6 +21,7 @@ _SHELL = Path(shell_name()).stem
 _POLL_SECONDS = 0.03
 _LIVE_CHARS = 16_000
 _BACKGROUND_SECONDS = 1.0  # long enough to see it fail at once
+_MOST_STARTS = 3
 _LONGEST_SECONDS = 86_400
 _NOBODY_TO_ASK = {
     **dict.fromkeys(("PAGER", "GIT_PAGER"), "cat"),
@@ -78,13 +79,18 @@ class ShellTool(Tool):
         witness = CommandWitness(arguments.command, confined=confined)
         with context.observing(witness):
             folder, remarks = self._folder()
-            job = self._start(arguments.command, folder, witness, context)
             patience = _BACKGROUND_SECONDS if arguments.background else seconds(arguments.timeout)
-            try:
-                _follow(job, patience, context)
-            except BaseException:
-                job.stop()
-                raise
+            for _ in range(_MOST_STARTS):
+                job = self._start(arguments.command, folder, witness, context)
+                try:
+                    _follow(job, patience, context)
+                except BaseException:
+                    job.stop()
+                    raise
+                # As when the user deletes a file just as it is being hidden.
+                is_not_set_up = job.exit_code == 1 and job.output()[0].startswith("bwrap: ")
+                if not (is_not_set_up and witness.has_written_nothing()):
+                    break
             timed_out = not (job.exited.is_set() or arguments.background)
             if timed_out or context.interrupt.is_set:
                 job.stop()

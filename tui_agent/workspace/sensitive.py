@@ -28,7 +28,22 @@ class _Names:
         return bool(self._one.match(parts[-1]) or self._two.match("/".join(parts[-2:])))
 
 
-SECRET_FILES = _Names(
+class _NamesOrCopies(_Names):
+    """Also as an editor, a merge or a file manager names its copy of such a file."""
+
+    _COPY = re.compile(
+        r"(?i)(?:~|\.~\d+~|___jb_\w+___|[._-](?:bak|backup|old|orig|save|tmp)|[ _-]+copy(?: \d+)?)$"
+        r"|(?<![^/])(?:#(?P<autosaved>[^/]+)#|\.(?P<swapped>[^/]+)\.(?:sw[a-p]|un~))$"
+    )
+
+    def match(self, path: str) -> bool:
+        if super().match(path):
+            return True
+        copy = self._COPY.search(path, path.rfind("/") + 1)
+        return bool(copy and super().match(path[: copy.start()] + (copy[1] or copy[2] or "")))
+
+
+SECRET_FILES = _NamesOrCopies(
     *(".env", ".env.*", "*.env", ".envrc", ".dev.vars", "*.tfvars", "*.tfstate"),
     *("*.pem", "*.key", "*.p12", "*.pfx", "*.jks", "*.keystore", "*.ppk", "*.kdbx"),
     *("id_rsa*", "id_dsa*", "id_ecdsa*", "id_ed25519*", "*.tfstate.backup", ".vault-token"),

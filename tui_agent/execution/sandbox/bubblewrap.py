@@ -294,15 +294,22 @@ def _lent(layout: Layout, needed: Sequence[str]) -> Iterator[str]:
         if path.startswith("/run/") and os.path.isdir(path):
             yield parent(path) if path.endswith("/bin") else path
     tops = (_IN_TMP.match(path) for path in (layout.root, *needed, *layout.named))
+    unused = {name[5:] for name in os.listdir(layout.private) if name.startswith("lent-")}
     for path, name in {top[0]: top[1] for top in tops if top}.items():
-        # The command's own file of that name comes first. A mount point is left empty.
+        # The command's own file of that name comes first.
         own, mark = f"{layout.private}/tmp/{name}", f"{layout.private}/lent-{name}"
         in_use = os.path.lexists(own) and not os.path.exists(mark)
         ordinary = os.path.isdir(path) or os.path.isfile(path)
         is_ours = name.startswith(PRIVATE_PREFIX)
         if ordinary and not (in_use or is_ours or os.path.islink(path) or os.path.islink(own)):
             Path(mark).touch()
+            unused.discard(name)
             yield path
+    for name in unused:  # its mount point would pass for the file
+        own = f"{layout.private}/tmp/{name}"
+        with contextlib.suppress(OSError):
+            os.unlink(f"{layout.private}/lent-{name}")
+            (os.rmdir if os.path.isdir(own) else os.unlink)(own)
 
 
 def _socket_files() -> Iterator[str]:

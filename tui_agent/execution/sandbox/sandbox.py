@@ -54,7 +54,8 @@ class Sandbox:
         self.own_files = OwnFiles()
         self._hidden_secrets: list[str] = []  # from the latest command
         self._known_values: frozenset[str] = frozenset()
-        self._running = 0
+        # What each running command named. Later ones see it too, as they share its mount point.
+        self._running: list[set[str]] = []
         self._pause_ended = threading.Event()
         self._special_before: set[str] | None = None  # None while no command could add to them
 
@@ -207,20 +208,19 @@ class Sandbox:
             rare = {value for value in tracked.values if len(value) >= _SHORTEST_RARE_VALUE}
             self._known_values |= rare
             masked = tracked.values | self.values_to_mask(readable_secrets)
+            self._running.append(named)
         argv, place = [shell_name(), "-c", command], os.path.realpath(folder)
-        with backend.launch(layout, argv, place, inside) as launch:
-            with self._lock:
-                self._running += 1
-            try:
+        try:
+            with backend.launch(layout, argv, place, inside) as launch:
                 yield replace(launch, masked=masked), self._shown(tracked.changed)
-            finally:
-                with self._lock:
-                    self._running -= 1
-                    self._pause_ended.set()
-                    if not read_only:  # an overlay might show the workspace as it was
-                        self._pause_ended = threading.Event()
-                        alike = (self._pause_ended, place, dict(env), readable_secrets)
-                        threading.Thread(target=self._use_pause, args=alike, daemon=True).start()
+        finally:
+            with self._lock:
+                self._running.remove(named)
+                self._pause_ended.set()
+                if not read_only:  # an overlay might show the workspace as it was
+                    self._pause_ended = threading.Event()
+                    alike = (self._pause_ended, place, dict(env), readable_secrets)
+                    threading.Thread(target=self._use_pause, args=alike, daemon=True).start()
 
     def _use_pause(
         self,
@@ -254,7 +254,7 @@ class Sandbox:
         unkept = {str(root / path) for path in (() if read_only else self.unkept())}
         if str(root) in unkept:
             raise OSError("Undo no longer covers commands here, so nothing was run. Try it again.")
-        layout = Layout(str(root), private, read_only, named=set(named))
+        layout = Layout(str(root), private, read_only, named=set(named).union(*self._running))
         layout.protected.update(path for path in unkept if os.path.realpath(path) == path)
         found = self.own_files.left_out_of(found)
         lay_out(self._workspace, found, layout, readable, functools.partial(_keep_copy, private))

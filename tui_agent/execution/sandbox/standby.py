@@ -8,13 +8,12 @@ is saved by a rename, or a folder that is made anew, has lost the mount that hid
 import contextlib
 import os
 import re
-import select
 import socket
 import struct
 import subprocess
 import sys
 import threading
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import AbstractContextManager
 from dataclasses import dataclass
 from pathlib import Path
@@ -27,6 +26,7 @@ from tui_agent.execution.process import Process
 from tui_agent.execution.witness import kernel
 from tui_agent.execution.witness.client import CommandWitness
 from tui_agent.workspace import system
+from tui_agent.workspace.evidence import Channel
 
 # It says that it is ready, and gets a length and a command. One that is cut short never runs.
 WAIT_FOR_COMMAND = """(
@@ -51,16 +51,18 @@ class Blueprint:
 
 
 class _Waiting:
-    def __init__(self, blueprint: Blueprint, launch: Launch, is_witnessed: bool) -> None:
+    def __init__(self, blueprint: Blueprint, launch: Launch, witness: Channel) -> None:
         self.blueprint = blueprint
         self._line, theirs = socket.socketpair()
         self._line.setsockopt(socket.SOL_SOCKET, socket.SO_PASSCRED, 1)
+        self._line.settimeout(_SET_UP_SECONDS)
         self._filter: int | None = None
         self._inside = ""  # the process that waits, in /proc
 
         def start() -> "subprocess.Popen[bytes]":
-            if is_witnessed:
-                self._filter = kernel.install_filter(may_drop_privileges=True)
+            self._filter = kernel.install_filter(may_drop_privileges=True)
+            witness.send(("set up",), [self._filter])
+            witness.receive()
             how = (launch.env, launch.pass_fds, theirs.fileno())
             return system.start_process(launch.argv, Path("/"), *how)
 
@@ -70,22 +72,10 @@ class _Waiting:
         except OSError:
             self._let_go()
             raise
-        self._see_it_set_up()
-
-    def _see_it_set_up(self) -> None:
-        """Making mount points is no command's work, so the witness need not hear of it."""
-        notices, poll = kernel.Notices(), select.poll()
-        poll.register(self._line, select.POLLIN)
-        if self._filter is not None:
-            poll.register(self._filter, select.POLLIN)
-        while ready := dict(poll.poll(1000 * _SET_UP_SECONDS)):
-            if self._filter is None or not ready.get(self._filter, 0) & select.POLLIN:
-                said, senders, _, _ = self._line.recvmsg(1, socket.CMSG_SPACE(_CREDENTIALS.size))
-                if said:
-                    self._inside = f"/proc/{_CREDENTIALS.unpack(senders[0][2])[0]}"
-                return
-            if notices.receive(self._filter):
-                notices.answer(self._filter)
+        with contextlib.suppress(OSError):
+            said, senders, _, _ = self._line.recvmsg(1, socket.CMSG_SPACE(_CREDENTIALS.size))
+            witness.ask("is set up")
+            self._inside = f"/proc/{_CREDENTIALS.unpack(senders[0][2])[0]}" if said else ""
 
     def is_intact(self) -> bool:
         inside, blueprint = self._inside, self.blueprint
@@ -102,9 +92,8 @@ class _Waiting:
         except OSError:
             return False
 
-    def run(self, command: bytes, witness: CommandWitness | None) -> bool:
-        """False if it cannot be witnessed as it must."""
-        if not (witness.adopt(self._filter) if witness else self._filter is None):
+    def run(self, command: bytes, witness: CommandWitness) -> bool:
+        if self._filter is None or not witness.adopt(self._filter):
             return False
         self._line.sendall(b"%d\n%s" % (len(command), command), socket.MSG_NOSIGNAL)
         self._let_go()
@@ -131,7 +120,7 @@ class Standby:
     def __init__(self) -> None:
         self._lock = threading.Lock()
         self._waiting: dict[_Waiting, threading.Timer] = {}
-        self._is_witnessed = False  # the last command, and so most likely the next
+        self._connect: Callable[[], Channel | None] | None = None  # to the last command's witness
 
     def add(self, blueprint: Blueprint, launching: AbstractContextManager[Launch]) -> bool:
         """Set one more up, in place of any that no longer fit. True if another is wanted."""
@@ -139,10 +128,12 @@ class Standby:
             for each in list(self._waiting):
                 if each.blueprint != blueprint or not each.is_intact():
                     self._remove(each).dismiss()
-            if len(self._waiting) == _MOST_WAITING:
+            # Only a witness keeps setting up from making files in the workspace.
+            is_wanted = len(self._waiting) < _MOST_WAITING
+            if not (is_wanted and self._connect and (witness := self._connect())):
                 return False
-            with launching as launch:
-                new = _Waiting(blueprint, launch, self._is_witnessed)
+            with contextlib.closing(witness), launching as launch:
+                new = _Waiting(blueprint, launch, witness)
             if not new.is_intact():
                 new.dismiss()
                 return False
@@ -157,9 +148,9 @@ class Standby:
         """None if the command must have a new sandbox."""
         text = os.fsencode(command)
         with self._lock:
-            self._is_witnessed = witness is not None and witness.is_following
+            self._connect = witness.connect if witness else None
             oldest = next(iter(self._waiting), None)
-            if oldest is None or oldest.blueprint != blueprint or len(text) > _MOST_BYTES:
+            if not (oldest and witness) or oldest.blueprint != blueprint or len(text) > _MOST_BYTES:
                 return None
             has_started = False
             try:

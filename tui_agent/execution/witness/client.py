@@ -10,6 +10,7 @@ import stat
 import subprocess
 import sys
 import time
+from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
@@ -131,12 +132,9 @@ class CommandWitness:
         self.is_over = False
         self._command, self.confined = command, confined
         self._line: Channel | None = None
+        self.connect: Callable[[], Channel | None] | None = None  # once it has followed
         self._may_drop_privileges = confined
         self._has_failed = False
-
-    @property
-    def is_following(self) -> bool:
-        return self._line is not None
 
     @functools.cached_property
     def footprint(self) -> Footprint:
@@ -149,6 +147,7 @@ class CommandWitness:
             self._may_drop_privileges = os.geteuid() == 0 or _needs_no_new_rights(self._command)
         try:
             self._line = summon(store)
+            self.connect = functools.partial(evidence.connect, store.folder, store.workspace.root)
             self._line.ask("follow", tuple(terms), self.confined)
         except OSError as error:
             self._fail(error)
@@ -178,10 +177,10 @@ class CommandWitness:
             # Its sandbox was laid out in the trust that large files would be kept.
             raise OSError(f"The witness failed ({problem()}). Nothing was run; try again.")
 
-    def adopt(self, listener: int | None) -> bool:
-        """From here on all under this filter is the command. False if it must start otherwise."""
-        if self._line is None or listener is None:
-            return self._line is None and listener is None and not self._has_failed
+    def adopt(self, listener: int) -> bool:
+        """From here on all under this filter is the command. False if it is not followed."""
+        if self._line is None:
+            return False
         try:
             self._line.send(("filter",), [listener])
             self._line.receive()
@@ -189,6 +188,13 @@ class CommandWitness:
             self._fail(error)
             raise
         return True
+
+    def has_written_nothing(self) -> bool:
+        """Whether it is certain that nothing but the sandbox's own setting up tried to."""
+        with contextlib.suppress(OSError):
+            if self._line and self.confined:
+                return not self._line.ask("has begun")
+        return False
 
     def refusals(self) -> list[str]:
         """The paths that it was not allowed to destroy."""

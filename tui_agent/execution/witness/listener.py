@@ -51,6 +51,7 @@ class Listener:
         # Sandboxed ones whose instance has died. They end with it, so all their writes were heard.
         self._orphans: list[Followed] = []
         self._filters: dict[int, Followed] = {}
+        self._set_ups: dict[int, int] = {}  # by line, the filter of a sandbox with no command yet
         self._budgets = b""
 
     def serve(self) -> None:
@@ -83,10 +84,13 @@ class Listener:
                     if is_woken_by_events:
                         self._poll.unregister(events)
                         is_woken_by_events = False
+                elif descriptor in self._set_ups.values():
+                    self._hear_set_up(descriptor, event)
                 elif descriptor == events:
                     self._ledger.hear()
                 elif descriptor in self._lines:
                     self._talk(descriptor)
+                    break  # the other numbers may stand for something else by now
                 elif descriptor == self._door.fileno():
                     self._admit()
             if (now := time.monotonic()) >= tick_at:
@@ -107,8 +111,20 @@ class Listener:
             error = 0 if command.is_released else self._writes.hear(command, notice)
             NOTICES.answer(descriptor, error)
 
+    def _hear_set_up(self, descriptor: int, event: int) -> None:
+        if not event & select.POLLIN:
+            self._end_set_up(next(line for line, at in self._set_ups.items() if at == descriptor))
+        elif notice := NOTICES.receive(descriptor):
+            NOTICES.answer(descriptor, self._writes.hear_set_up(notice))
+
+    def _end_set_up(self, line: int) -> None:
+        if (descriptor := self._set_ups.pop(line, None)) is not None:
+            self._poll.unregister(descriptor)
+            os.close(descriptor)
+
     def _drop_filter(self, descriptor: int) -> None:
-        self._filters.pop(descriptor).is_running = False
+        command = self._filters.pop(descriptor)
+        command.is_running = command in self._filters.values()
         self._poll.unregister(descriptor)
         os.close(descriptor)
 
@@ -128,6 +144,7 @@ class Listener:
         except OSError:
             self._poll.unregister(descriptor)
             self._lines.pop(descriptor).close()
+            self._end_set_up(descriptor)
             if command := self._commands.pop(descriptor, None):
                 if command.confined and not command.is_released:
                     command.is_running = command in self._filters.values()
@@ -146,9 +163,17 @@ class Listener:
             case ("filter",):
                 (descriptor,) = descriptors
                 self._filters[descriptor] = self._commands[line]
+                self._commands[line].is_running = True
                 self._poll.register(descriptor, select.POLLIN)
                 with contextlib.suppress(OSError):
                     self._guard.send(None, descriptors)
+            case ("set up",):  # the guard gets none, as a later witness may have its command
+                (self._set_ups[line],) = descriptors
+                self._poll.register(self._set_ups[line], select.POLLIN)
+            case ("is set up",):
+                self._end_set_up(line)
+            case ("has begun",):
+                return not self._commands[line].is_starting
             case ("release",):
                 self._commands[line].is_released = True
             case ("refused",):

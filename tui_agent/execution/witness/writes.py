@@ -57,6 +57,10 @@ class Writes:
     def hear(self, command: Followed, notice: tuple[int, ...]) -> int:
         """Enter the call in the ledger. Returns the error to fail it with, or 0."""
         try:
+            if command.confined and command.is_starting:
+                if os.readlink(f"/proc/{notice[0]}/exe").endswith("/bwrap"):
+                    return self.hear_set_up(notice)
+                command.is_starting = _shares_our("pid", notice[0])
             self._hear(command, notice)
         except CannotKeep as refusal:
             command.refused.append(str(refusal))
@@ -65,8 +69,25 @@ class Writes:
             code = getattr(error, "errno", None)
             # Where only a parent may read a process, the owner of its namespace still may. So
             # all that we miss of a sandbox is its setting up.
-            is_setup = code == errno.EPERM and command.confined and _shares_our_users(notice[0])
+            is_setup = code == errno.EPERM and command.confined and _shares_our("user", notice[0])
             command.is_vouched_for &= code in _HOPELESS or is_setup
+        return 0
+
+    def hear_set_up(self, notice: tuple[int, ...]) -> int:
+        """Bubblewrap makes any mount point that it misses, so a file that the user has just
+        deleted would come back, empty. Returns the error that keeps it from doing so, or 0."""
+        thread, number, *arguments = notice
+        act, where, flags_at, _ = self._shapes[number]
+        with contextlib.suppress(OSError):
+            flags = _CREATING if flags_at is None else arguments[flags_at]
+            if act is Act.OPEN_HOW:
+                flags = self._notices.number(thread, flags)
+            if flags & os.O_CREAT and act in (Act.MAKE, Act.OPEN, Act.OPEN_HOW):
+                above = _seen_as(thread, *self._name(notice, where)).rpartition("/")[0]
+                # It builds the new tree under a folder of its own.
+                _, root, folder = f"{_real_path(above)}/".partition(self._prefix)
+                if root and os.path.samefile(above, root + folder):
+                    return errno.EEXIST if act is Act.MAKE or flags & os.O_EXCL else errno.EROFS
         return 0
 
     def brought_in(self, command: Followed) -> dict[str, str]:
@@ -80,10 +101,6 @@ class Writes:
 
     def _hear(self, command: Followed, notice: tuple[int, ...]) -> None:
         thread, number, *arguments = notice
-        if command.confined and command.is_starting:
-            if os.readlink(f"/proc/{thread}/exe").endswith("/bwrap"):
-                return  # its many mount points are no part of the workspace
-            command.is_starting = _shares_our_users(thread)
         act, where, flags_at, target = self._shapes[number]
         flags = 0 if flags_at is None else arguments[flags_at]
         if act is Act.OPEN_HOW:
@@ -120,6 +137,18 @@ class Writes:
 
     # Where it is
 
+    def _name(
+        self, notice: tuple[int, ...], where: tuple[int | None, int | None]
+    ) -> tuple[str, str]:
+        """As the call gives it, after the folder that it starts from."""
+        thread, arguments = notice[0], notice[2:]
+        folder_at, name_at = where
+        descriptor = -1 if folder_at is None else arguments[folder_at] & 0xFFFFFFFF
+        is_open = 0 <= descriptor < 2**31
+        base = f"/proc/{thread}/fd/{descriptor}" if is_open else f"/proc/{thread}/cwd"
+        name = "" if name_at is None else self._notices.text(thread, arguments[name_at])
+        return base, name or os.readlink(base)
+
     def _place(
         self,
         command: Followed,
@@ -127,17 +156,11 @@ class Writes:
         where: tuple[int | None, int | None],
         follow: bool,
     ) -> _Place | None:
-        thread, arguments = notice[0], notice[2:]
-        folder_at, name_at = where
-        descriptor = -1 if folder_at is None else arguments[folder_at] & 0xFFFFFFFF
-        is_open = 0 <= descriptor < 2**31
-        base = f"/proc/{thread}/fd/{descriptor}" if is_open else f"/proc/{thread}/cwd"
-        name = "" if name_at is None else self._notices.text(thread, arguments[name_at])
+        base, name = self._name(notice, where)
         if name == "/dev/null":
             return None
-        name = name or os.readlink(base)
         for _ in range(_MOST_LINKS):
-            seen_as = (_absolute(thread, name) if name[0] == "/" else f"{base}/{name}").rstrip("/")
+            seen_as = _seen_as(notice[0], base, name)
             above, _, last = seen_as.rpartition("/")
             if last in (".", ".."):
                 name = _real_path(seen_as)
@@ -324,6 +347,10 @@ class Writes:
                 arrived.closes += left.closes if left else 0
 
 
+def _seen_as(thread: int, base: str, name: str) -> str:
+    return (_absolute(thread, name) if name[0] == "/" else f"{base}/{name}").rstrip("/")
+
+
 def _absolute(thread: int, name: str) -> str:
     for own, theirs in (("/proc/self/", ""), ("/proc/thread-self/", ""), ("/dev/fd/", "fd/")):
         if name.startswith(own):
@@ -331,9 +358,9 @@ def _absolute(thread: int, name: str) -> str:
     return f"/proc/{thread}/root{name}" if name.strip("/") else f"/proc/{thread}/root/dev/null"
 
 
-def _shares_our_users(thread: int) -> bool:
+def _shares_our(namespace: str, thread: int) -> bool:
     try:
-        return os.readlink(f"/proc/{thread}/ns/user") == os.readlink("/proc/self/ns/user")
+        return os.path.samefile(f"/proc/{thread}/ns/{namespace}", f"/proc/self/ns/{namespace}")
     except OSError:
         return False
 
