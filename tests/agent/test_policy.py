@@ -1,9 +1,11 @@
 import json
 import os
 import subprocess
+from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
+from tests.support.commands import WAIT
 from tests.support.model_server import Reply, call
 from tests.support.project import save, wait_for
 from tests.support.requests import results
@@ -313,6 +315,36 @@ def test_a_waiting_call_is_judged_again_when_the_mode_changes(
     attempt(agent, server, write("a"))
 
     assert (root / "a").exists() == written
+
+
+def save_by_rename(root):
+    save(root, "draft", "API_KEY=old-value-1234\nDB_PASSWORD=new-one\n")
+    os.replace(root / "draft", root / ".env")
+
+
+def save_another(root):
+    save(root, "api/.env.local", "DB_PASSWORD=new-one\n")
+
+
+def keep_a_swap_file_for_a_while(root):
+    save(root, ".env.swp", "\0\0API_KEY=old-value-1234\0")
+
+
+@pytest.mark.parametrize("meanwhile", [save_by_rename, save_another, keep_a_swap_file_for_a_while])
+def test_a_secret_that_i_save_while_a_command_runs_is_masked(sandboxed, server, root, meanwhile):
+    save(root, ".env", "API_KEY=old-value-1234\n")
+    command = shell(f"{WAIT.format(1)}; cat .env* api/.env*; {WAIT.format(2)}")
+    with ThreadPoolExecutor(1) as pool:
+        running = pool.submit(attempt, sandboxed(User()), server, command)
+        wait_for((root / ".cache/at-1").exists)
+        meanwhile(root)
+        (root / ".cache/go-1").touch()
+        wait_for((root / ".cache/at-2").exists)
+        (root / ".env.swp").unlink(missing_ok=True)
+        (root / ".cache/go-2").touch()
+
+    said = running.result()
+    assert "[a secret]" in said and "old-value" not in said and "new-one" not in said
 
 
 def test_the_user_is_told_when_a_job_later_creates_what_would_run_unasked(sandboxed, server, root):

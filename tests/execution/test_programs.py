@@ -130,6 +130,9 @@ def test_the_rules_that_are_suggested(judge, command, rules):
         *((f"git -C {each} push", False) for each in ("..", "away", "~")),
         ("git commit -F - # -F - <<'E'\nrm a\nE", False),
         ("git commit -F - <<'E'\nE\nrm a\nE", False),
+        ("git commit -F - <<'E' 2>&1 | tail -3 && git push\nrm a\nE", True),
+        ("git commit -F - <<'E' && rm a\nE", False),
+        ("git commit -F - <<'E' -m '\nE\n'\nE\nrm a", False),
         ("git commit -F - <<E\n$(rm a)\nE", False),
         ("git commit -m ' -F - <<'E'\n'; rm a\nE", False),
     ],
@@ -156,6 +159,8 @@ def test_rules_are_matched_part_by_part(judge, command, allowed):
         ("git clean -n", "all your rights"),
         ("git -C src commit -am x", "git's own records"),
         ("git branch -d old", "git's own records"),
+        ("git push -uf origin main", "may be lost"),
+        ("git checkout -- src/a.py", "uncommitted edits, yours too"),
         ("./deploy", "all your rights"),
     ],
 )

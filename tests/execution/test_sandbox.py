@@ -193,11 +193,15 @@ def test_the_temporary_folder_is_private_and_lasts_for_the_conversation(machine)
         log.write("the user's log\n")
         assert machine.does(f"cat {log.name}") == "the user's log\n"
         by_a_script = f"cat $TMPDIR/{os.path.basename(log.name)}"
-        assert "No such file" in machine.run(by_a_script)[1]
+        said = machine.cannot(f"echo FileNotFoundError; {by_a_script}")
+        assert "spells it out" in said and "network" not in said
         with machine.running(f"echo; read; cat {log.name}") as job:
             job.stdout.readline()
             assert machine.does(by_a_script) == job.communicate("\n")[0] == "the user's log\n"
     machine.does(f"echo own > {log.name}")
+    with tempfile.NamedTemporaryFile(suffix=" a b.csv") as table:
+        machine.does(f"cat '{table.name}'")
+        machine.does(f"cat {table.name.split()[0]}*")
     machine.does("mkdir /tmp/shut; ln -s ~ /tmp/shut/home; chmod 500 /tmp/shut")
     machine.home.chmod(0o751)
     machine.sandbox.close()

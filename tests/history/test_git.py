@@ -503,6 +503,8 @@ def pulls_meanwhile(repo, root, monkeypatch):
             running = pool.submit(repo.shell, command)
             wait_for((root / ".cache/at-1").exists)
             user_runs(root, "git merge -q ahead && echo mine >> a.txt")
+            for unrelated in ("pyproject.toml", "web/package.json", "build/notes.md"):
+                save(root, unrelated, "mine")
             repo.recorder.look()
             go_on(repo, 1)
             running.result()
@@ -520,9 +522,27 @@ def test_my_pull_and_my_save_during_an_unwitnessed_install_stay(repo, root, pull
     assert not outcome.plan.git
 
 
+@pytest.mark.parametrize("command", ["git status && npm i", "git add a.txt && npm i"])
+def test_nor_does_my_pull_stop_the_undo_if_the_command_named_git(repo, pulls_meanwhile, command):
+    pulls_meanwhile(command)
+
+    assert not repo.undo.undo().plan.git_stops and repo.text("b.txt") == "new\n"
+
+
 def test_no_reset_is_offered_of_a_pull_that_may_be_mine(repo, pulls_meanwhile):
     pulls_meanwhile("npm run build")
 
     concern = stop(repo)
 
     assert "you may have done this yourself" in concern.reason and concern.command is None
+
+
+def test_my_pull_during_a_push_is_not_the_turns(repo, root, pulls_meanwhile):
+    user_runs(root, "git clone -q --bare . ../remote")
+    save(root, ".git/hooks/pre-push", f"#!/bin/sh\n{WAIT.format(1)}\n")
+    (root / ".git/hooks/pre-push").chmod(0o755)
+    pulls_meanwhile("git push -q ../remote HEAD:other")
+
+    outcome = repo.undo.undo()
+
+    assert not (outcome.changes or outcome.plan.git)

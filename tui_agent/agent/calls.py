@@ -193,12 +193,14 @@ class CallRunner:
         changed = reversibility is not Reversibility.READ_ONLY
         if changed:
             output_limit = min(output_limit, _COMMAND_OUTPUT_CHARS)
+        record = timeline.call(kit.store, number) if changed else None
+        # First, so that the policy knows which likely secrets are only the call's own.
+        remark = kit.policy.remark_on(record) if record and judged else ""
         unmasked, ok = clean(response.text), _succeeded(response)
         whole = Mask(masked | kit.policy.values_to_mask()).feed(unmasked, last=True)
         text = cut_middle(whole, output_limit, number)
         cut = None if text is whole else whole
         journal.end_call(kit.store, number, succeeded=ok, whole_output=cut)
-        record = timeline.call(kit.store, number) if changed else None
         shows_more = not judged and whole != unmasked  # users may see their own secrets
         displayed = cut_middle(unmasked, output_limit, number) if shows_more else text
         self.emit(finished_event(turn, number, ok, displayed, record))
@@ -206,8 +208,8 @@ class CallRunner:
             self.emit(events.Notice(f"The model gets {MASKED} for each secret value in this."))
         if record and judged:
             kit.registry.memory(kit.store.workspace).follow(record.file_effects)
-            if remark := kit.policy.remark_on(record):
-                self.emit(events.Notice(remark, "warning"))
+        if remark:
+            self.emit(events.Notice(remark, "warning"))
         images = self.branch.hold(response.images)
         return Result(None if by_user else call.id, number, name, summary, ok, text, images=images)
 

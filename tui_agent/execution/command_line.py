@@ -26,7 +26,10 @@ _PIECE = re.compile(
 # How models write a commit message. Old versions of bash end it at the first `)`, so it may
 # hold nothing that would then expand.
 _MESSAGE = re.compile(r'''"\$\(cat <<'(\w+)'\n((?:(?!\1)[^\n"$`\\]*\n)*)\1\n *\)"''')
-_MESSAGE_AS_INPUT = re.compile(r"([^#]*? (?:-F|--file)[ =]?-) +<<'(\w+)'\n(?:.*\n)*?\2(?:\n|\Z)")
+_MESSAGE_AS_INPUT = re.compile(
+    r"(?P<start>[^#]*? (?:-F|--file)[ =]?)- +<<'(?P<end>\w+)'(?P<rest>(?: [^\n\\<]*)?)\n"
+    r"(?:.*\n)*?(?P=end)(?:\n|\Z)"
+)
 _REDIRECTION = re.compile(r"(?:\d?(>>?|<|>\|)|&>>?)[ \t]*(.+)", re.DOTALL)
 
 
@@ -61,9 +64,10 @@ def _bash() -> "Language":
 def parse(command: str) -> CommandLine | None:
     """None for all but pipes and lists of commands whose words are spelled out."""
     if len(command) <= _LONGEST and (commit := _MESSAGE_AS_INPUT.match(command)):
-        start = _parse(commit[1])
-        if start and start.parts[-1].words[:2] == ("git", "commit"):
-            command = f"{commit[1]}\n{command[commit.end() :]}"
+        # Quoted, as the parser loses a bare dash before a redirection.
+        start, line = _parse(f"{commit['start']}-"), f"{commit['start']}'-'{commit['rest']}"
+        if start and start.parts[-1].words[:2] == ("git", "commit") and _parse(line):
+            command = f"{line}\n{command[commit.end() :]}"
     return _parse(command)
 
 

@@ -93,6 +93,8 @@ _FORCING_BY_VERB = {
     "push": r"-[a-z]*d[a-z]*|--pru\w*",
     "checkout": r"-[a-z]*B.*",
     "switch": r"-[a-z]*C.*",
+    "stash": r"drop|clear",
+    "tag": r"-d",
     "branch": r"-[a-z]*[MC][a-z]*",
 }
 
@@ -102,6 +104,14 @@ _INSTALL = (
 )
 _FOR_GOOD = (
     (r"git push", "It changes the remote repository."),
+    (
+        r"git push( \S+)* (--force\S*|--delete|-[a-z]*[fd][a-z]*|[+:]\S+)",
+        "Commits there may be lost.",
+    ),
+    (
+        r"git (restore(?!.* --staged)|checkout( \S+)* (--|\.))",
+        "It replaces uncommitted edits, yours too.",
+    ),
     (r"git (reset --hard|stash (drop|clear)|branch -D)", "It discards work that git holds."),
     (
         r"git clean(?!.* (-[a-z]*n|--dry-run))",

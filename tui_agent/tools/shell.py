@@ -76,7 +76,8 @@ class ShellTool(Tool):
         if "\0" in arguments.command:
             raise ToolError(ErrorCode.INVALID_PARAM, "A command cannot hold a NUL character.")
         confined = context.executor.confined
-        witness = CommandWitness(arguments.command, confined=confined)
+        start = self.workspace.relative(self.workspace.working_dir)
+        witness = CommandWitness(arguments.command, start, confined=confined)
         with context.observing(witness):
             folder, remarks = self._folder()
             patience = _BACKGROUND_SECONDS if arguments.background else seconds(arguments.timeout)

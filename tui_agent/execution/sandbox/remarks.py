@@ -11,7 +11,7 @@ from tui_agent.workspace.paths import Workspace
 _BLOCKED = (
     (
         r"network is unreachable|name resolution|could not resolve|name or service not known"
-        r"|nodename nor servname|enotfound|eai_again|enetunreach|dns error|dial (tcp|udp)"
+        r"|nodename nor servname|\benotfound|eai_again|enetunreach|dns error|dial (tcp|udp)"
         r"|network (connectivity is|was) disabled|failed to establish a new connection"
         r"|from versions: none",
         "it has no network",
@@ -39,6 +39,7 @@ _BLOCKED = (
 )
 _LOOKS_FOR_PROCESSES = re.compile(r"(^|[;&|(\n])\s*(ps|pgrep|pidof|pkill|killall|lsof|fuser)\b")
 _SHOWS_CHANGES = re.compile(r"\bgit\b.*\b(status|diff|add|commit|stash|ls-files)\b")
+_IN_TMP = re.compile(r"""(?<![\w/])/tmp/[^\s'":\0]{1,1000}""")
 _MOST_NAMES = 10
 
 
@@ -63,6 +64,9 @@ class Ending:
                 f"Git cannot see it in the sandbox, but {listed(self.unseen_by_git)} changed "
                 "too, and may hold secrets. Outside, `git add -A` or `commit -a` would include it."
             )
+        missed = (line for line in output[-2000:].splitlines() if "no such file" in line.lower())
+        if theirs := [at for line in missed for at in _IN_TMP.findall(line) if os.path.exists(at)]:
+            said.append(f"The user's {theirs[0]} is there only for a command that spells it out.")
         if _LOOKS_FOR_PROCESSES.search(self.command):
             said.append("A command sees only its own processes. For background ones, use jobs.")
         return " ".join(filter(None, said))

@@ -2,6 +2,7 @@
 
 import contextlib
 import functools
+import glob
 import hashlib
 import os
 import re
@@ -24,7 +25,7 @@ from tui_agent.execution.sandbox.remarks import Ending, listed
 from tui_agent.execution.special_files import Findings, OwnFiles, findings, read_small
 from tui_agent.workspace import sensitive
 from tui_agent.workspace.coverage import too_broad
-from tui_agent.workspace.disk import signature
+from tui_agent.workspace.disk import changed_before, signature
 from tui_agent.workspace.paths import Workspace, is_within, parent
 from tui_agent.workspace.system import shell_name
 
@@ -40,7 +41,10 @@ _NO_NETWORK = {  # so that tools use what they have, or fail at once
 }
 _CACHE_VARIABLES = ("UV_CACHE_DIR", "PIP_CACHE_DIR", "npm_config_cache", "CCACHE_DIR")
 _PATH_IN_COMMAND = re.compile(r"""(?<![^\s'"=<>(:])(?:~|\.\.)?/[^\s'";|&<>()\0]{1,1000}""")
+_QUOTED_PATH = re.compile(r"""(?<=['"])/[^'"\n\0]{1,1000}(?=['"])""")
+_MOST_NAMED = 100
 _SHORTEST_RARE_VALUE = 12
+_MOST_MASKED_FILES = 20
 _PAUSE_SECONDS = 0.05  # by when the model has the result, and no command follows at once
 
 
@@ -56,6 +60,7 @@ class Sandbox:
         self._known_values: frozenset[str] = frozenset()
         # What each running command named. Later ones see it too, as they share its mount point.
         self._running: list[set[str]] = []
+        self._open_since_ns: int | None = None  # since when a command may have read a new secret
         self._pause_ended = threading.Event()
         self._special_before: set[str] | None = None  # None while no command could add to them
 
@@ -127,10 +132,21 @@ class Sandbox:
     def values_to_mask(self, readable_secrets: Collection[str]) -> frozenset[str]:
         """Of the secrets that commands can read or once could, and so may have copied anywhere."""
         values = _every_value(str(self._workspace.root / path) for path in readable_secrets)
-        if not values <= self._known_values:
+        late = self._values_saved_meanwhile()
+        if not (values := values | _rare(late)) <= self._known_values:
             with self._lock:
                 self._known_values |= values
-        return self._known_values
+        return self._known_values | late
+
+    def _values_saved_meanwhile(self) -> set[str]:
+        """No mount hides a secret that is new, or saved by a rename, once a command has begun."""
+        if self._open_since_ns is None:
+            return set()
+        with self._lock:
+            since_ns, now_ns = self._open_since_ns or 0, time.time_ns()
+            secrets = self.own_files.left_out_of(findings(self._workspace)).secrets
+            self._open_since_ns = now_ns if self._running else None
+        return _credentials_in(secrets, since_ns)
 
     def values_within_reach(self, command: str) -> set[str]:
         """Of the secrets that a command outside the sandbox is likely to print."""
@@ -191,11 +207,9 @@ class Sandbox:
         """Also gives the files whose changes git cannot see in there."""
         if self.problem or not self._program:
             raise OSError(f"There is no sandbox. {self.problem}")
-        named = {
-            os.path.normpath(folder / os.path.expanduser(word))
-            for word in _PATH_IN_COMMAND.findall(command)[:100]
-        }
+        named = _named_paths(command, folder)
         self._pause_ended.set()
+        began_ns = time.time_ns()
         with self._lock:
             if self._opened is None:
                 self._opened = backend_for(self._program), PrivateFolder()
@@ -204,10 +218,16 @@ class Sandbox:
             if self._special_before is None:
                 self._special_before = found.special()
             self._hidden_secrets = self._shown(layout.hidden.intersection(found.secrets))
-            # Short ones are apt to be words, and the project's code must stay readable.
-            rare = {value for value in tracked.values if len(value) >= _SHORTEST_RARE_VALUE}
-            self._known_values |= rare
+            self._known_values |= _rare(tracked.values)
             masked = tracked.values | self.values_to_mask(readable_secrets)
+            # An editor may come and go meanwhile, with a swap file that holds them.
+            edited = sorted(
+                at
+                for at in layout.hidden.intersection(found.secrets)
+                if "env" in os.path.basename(at)
+            )
+            masked |= _rare(_credentials_in(edited[:_MOST_MASKED_FILES]))
+            self._open_since_ns = self._open_since_ns or began_ns
             self._running.append(named)
         argv, place = [shell_name(), "-c", command], os.path.realpath(folder)
         try:
@@ -329,9 +349,30 @@ class Sandbox:
         return answer
 
 
+def _rare(values: Iterable[str]) -> set[str]:
+    """Short ones are apt to be words, and the project's code must stay readable."""
+    return {value for value in values if len(value) >= _SHORTEST_RARE_VALUE}
+
+
+def _credentials_in(files: Iterable[str], changed_since_ns: int = 0) -> set[str]:
+    found: set[str] = set()
+    for file in files:
+        with contextlib.suppress(OSError):
+            if not changed_before(os.stat(file), changed_since_ns):
+                found |= sensitive.likely_credentials(read_small(file))
+    return found
+
+
 def _every_value(files: Iterable[str]) -> set[str]:
     texts = map(read_small, files)
     return {value for text in texts for value in sensitive.secret_values(text, every=True)}
+
+
+def _named_paths(command: str, folder: Path) -> set[str]:
+    words = [*_PATH_IN_COMMAND.findall(command), *_QUOTED_PATH.findall(command)][:_MOST_NAMED]
+    paths = {os.path.normpath(folder / os.path.expanduser(word)) for word in words}
+    patterns = (path for path in paths if parent(path) == "/tmp" and "*" in path)
+    return paths.union(*(glob.glob(each)[:_MOST_NAMED] for each in patterns))
 
 
 def _short_hash(content: bytes) -> str:

@@ -128,9 +128,10 @@ def _start(store: Store, root: Path) -> Channel | None:
 class CommandWitness:
     """History calls `follow`; then the thread that starts the command calls `enter`."""
 
-    def __init__(self, command: str, *, confined: bool) -> None:
+    def __init__(self, command: str, folder: str, *, confined: bool) -> None:
+        """`folder` is where it starts, as a recorded path."""
         self.is_over = False
-        self._command, self.confined = command, confined
+        self._command, self._folder, self.confined = command, folder, confined
         self._line: Channel | None = None
         self.connect: Callable[[], Channel | None] | None = None  # once it has followed
         self._may_drop_privileges = confined
@@ -138,7 +139,7 @@ class CommandWitness:
 
     @functools.cached_property
     def footprint(self) -> Footprint:
-        return Footprint(self._command)
+        return Footprint(self._command, self._folder)
 
     def follow(self, store: Store, terms: Terms) -> bool:
         if problem() or (not self.confined and _BEYOND_SIGHT.search(self._command)):

@@ -97,6 +97,8 @@ class Blame:
                     author = _Author(Origin.UNCOVERED, author.call)
                 elif author.call is not None:
                     lost = self._why_lost(leg, author.call)
+                    if lost == _MOVED_IN and self._is_unlike(author, leg):
+                        lost = None  # it was saved as the command was being started
                     if note := self._note(leg, author.call, lost):
                         notes[author.call].append(note)
                     if lost or leg.old.state == leg.new.state:  # only its coverage changed
@@ -158,7 +160,8 @@ class Blame:
     def _is_unlike(self, suspect: _Author, leg: Difference) -> bool:
         """Whether that command would hardly have made this change."""
         is_skipped = leg.old.is_skipped_folder or leg.new.is_skipped_folder
-        if is_skipped or not (footprint := self._footprints.get(suspect.call or 0)):
+        is_exempt = is_skipped or suspect.origin is Origin.WITNESSED
+        if is_exempt or not (footprint := self._footprints.get(suspect.call or 0)):
             return False
         sql = """SELECT call FROM effects JOIN operations o ON o.id = operation
             WHERE path = ? ORDER BY operation DESC LIMIT 1"""

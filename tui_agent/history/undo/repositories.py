@@ -358,7 +358,10 @@ class _Story:
                     bringers |= {move.call, beginner if old.unfinished else None}
         effects = self._effects_of(calls, bringers)
         names = self._names(
-            e.path for e in effects if e.path in self.files and e.standing is not Standing.UNDONE
+            e.path
+            for e in effects
+            if e.path in self.files and e.standing is not Standing.UNDONE
+            if e.origin is not Origin.UNATTRIBUTED or self.files[e.path].selected_by_default
         )
         if not names:
             return False
