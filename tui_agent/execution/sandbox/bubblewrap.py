@@ -86,7 +86,10 @@ class Bubblewrap:
 
     def can_overlay(self, folder: str) -> bool:
         """It takes bubblewrap 0.11, a file system that allows it, and no mount inside."""
-        if b" %s/" % as_in_mount_table(folder) in _mount_table():
+        return self._can_overlay(folder, _mount_table())
+
+    def _can_overlay(self, folder: str, host_mounts: bytes) -> bool:
+        if b" %s/" % as_in_mount_table(folder) in host_mounts:
             return False
         device = os.stat(folder).st_dev
         if device not in self._overlays_work:
@@ -108,7 +111,7 @@ class Bubblewrap:
 
     def _blueprint(self, layout: Layout, folder: str, env: Mapping[str, str]) -> Blueprint:
         joining, host_mounts = self._join_network(), _mount_table()
-        options, mounts = self._mounts(layout, env)
+        options, mounts = self._mounts(layout, env, host_mounts)
         options = [*_BASE, *(() if joining else ["--unshare-net"]), *options, "--chdir", folder]
         return Blueprint([*joining, self._program, *options], env, folder, mounts, host_mounts)
 
@@ -148,7 +151,7 @@ class Bubblewrap:
         return joining if _succeeds([*joining, self._program, *_BASE, "true"]) else []
 
     def _mounts(
-        self, layout: Layout, env: Mapping[str, str]
+        self, layout: Layout, env: Mapping[str, str], host_mounts: bytes
     ) -> tuple[list[str], dict[str, str | None]]:
         """The options, and a blueprint's account of them."""
         root, home = layout.root, os.path.realpath(Path.home())
@@ -168,7 +171,7 @@ class Bubblewrap:
         caches = [f"{home}/{name}" for name in _CACHES]
         caches += [env[name] for name in _CACHE_VARIABLES if env.get(name)]
         for cache in map(os.path.realpath, filter(os.path.isdir, caches)):
-            if not is_within(cache, root) and self.can_overlay(cache):
+            if not is_within(cache, root) and self._can_overlay(cache, host_mounts):
                 mounts[cache] = _overlay(cache)
 
         # A folder cannot be renamed while it is a mount point, even a covered one. Covered, it
@@ -176,7 +179,7 @@ class Bubblewrap:
         pins = [["--ro-bind", root, root]] if layout.pinned else []
         pins += [["--ro-bind-try", pin, pin] for pin in sorted(layout.pinned, reverse=True)]
         mounts[root] = [word for pin in pins for word in pin]
-        if layout.read_only and self.can_overlay(root):
+        if layout.read_only and self._can_overlay(root, host_mounts):
             mounts[root] = _overlay(root)
         else:
             mounts[root] += ["--ro-bind" if layout.read_only else "--bind", root, root]
@@ -185,7 +188,7 @@ class Bubblewrap:
             mounts[path] = ["--ro-bind-try", path, path]
             if path.endswith("/node_modules"):
                 scratch = [f"{path}/{name}" for name in SCRATCH_IN_NODE_MODULES]
-                if self.can_overlay(path):
+                if self._can_overlay(path, host_mounts):
                     mounts[path] = _overlay(path)
                     sealed.append(path)
                 else:

@@ -25,14 +25,14 @@ _MOST_WORDS = 2000
 
 
 @contextlib.contextmanager
-def watching(store: Store, call: int, folder: Path, *, confined: bool) -> Iterator[None]:
+def watching(store: Store, call: int, folder: Path) -> Iterator[None]:
     """The command's effects must be on the record by the end of the block."""
     command, since_ns = command_of(timeline.call(store, call).arguments), time.time_ns()
     sql = "SELECT started FROM turns WHERE id = (SELECT turn FROM calls WHERE id = ?)"
     turn_began = store.value(sql, call)
     named = [
         path
-        for path in (() if confined else _named(command, folder))  # a sandbox reaches none
+        for path in _named(command, folder)
         if not path.is_relative_to(store.workspace.root) and not _is_scratch(path, turn_began)
     ]
     try:

@@ -282,7 +282,8 @@ class Recorder:
         folder = store.workspace.working_dir
         with (
             git_moves.around(store, call, leaves_git=leaves_git),
-            consumed.watching(store, call, folder, confined=confined),
+            # A sandbox can use up nothing from outside.
+            contextlib.nullcontext() if confined else consumed.watching(store, call, folder),
         ):
             if problem:
                 baseline.give_up_on(store, [call], problem)
