@@ -169,6 +169,14 @@ def loud_command(root, megabytes):
         yield "Peak memory with it (MiB)", terminal.mebibytes
 
 
+@benchmark(1000, 10_000, "files")
+def busy_command(root, files):
+    source_tree(root / "from", files)
+    with app(root) as terminal:
+        terminal.time("!while cp -r from to && rm -r to; do echo END$((1+1)); done\r", "END2")
+        yield "Worst key echo while they are copied and deleted (ms)", terminal.worst_echo(5)
+
+
 @benchmark(5000, 50_000, "files")
 def many_files(root, files):
     source_tree(root, files)
