@@ -40,7 +40,9 @@ class _NamesOrCopies(_Names):
         if super().match(path):
             return True
         copy = self._COPY.search(path, path.rfind("/") + 1)
-        return bool(copy and super().match(path[: copy.start()] + (copy[1] or copy[2] or "")))
+        if copy is None:
+            return False
+        return super().match(path[: copy.start()] + (copy["autosaved"] or copy["swapped"] or ""))
 
 
 SECRET_FILES = _NamesOrCopies(

@@ -217,15 +217,12 @@ class Sandbox:
             layout, inside, tracked = self._prepare(found, env, read_only, readable_secrets, named)
             if self._special_before is None:
                 self._special_before = found.special()
-            self._hidden_secrets = self._shown(layout.hidden.intersection(found.secrets))
+            hidden = layout.hidden.intersection(found.secrets)
+            self._hidden_secrets = self._shown(hidden)
             self._known_values |= _rare(tracked.values)
             masked = tracked.values | self.values_to_mask(readable_secrets)
             # An editor may come and go meanwhile, with a swap file that holds them.
-            edited = sorted(
-                at
-                for at in layout.hidden.intersection(found.secrets)
-                if "env" in os.path.basename(at)
-            )
+            edited = sorted(at for at in hidden if "env" in os.path.basename(at))
             masked |= _rare(_credentials_in(edited[:_MOST_MASKED_FILES]))
             self._open_since_ns = self._open_since_ns or began_ns
             self._running.append(named)

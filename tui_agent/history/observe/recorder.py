@@ -295,7 +295,8 @@ class Recorder:
             if witness and not witness.follow(store, self._terms(call, since_ns)):
                 witness = None
             try:
-                self._footprints.update({call: footprint} if footprint else {})
+                if footprint:
+                    self._footprints[call] = footprint
                 baseline.begin_observing(store, call)
                 try:
                     yield

@@ -412,9 +412,8 @@ class UndoManager:
             ids = {effect.id for effect in effects}
             every = (call for turn in turns for call in turn.calls)
             calls = [call for call in every if any(e.id in ids for e in call.file_effects)]
-            plan = replace(
-                plan, notes=(*plan.notes, *cautions.parted_from_writers(store, plan.files))
-            )
+            held = cautions.parted_from_writers(store, plan.files)
+            plan = replace(plan, notes=(*plan.notes, *held))
         else:
             reasons = cautions.held_open(store, plan.files) | cautions.only_copies(store, calls)
             files = _cautioned(plan.files, reasons)
